@@ -1,0 +1,214 @@
+//! The forward model: parameters in, noiseless spectra out.
+
+use lssflow_numerics::linspace;
+use ndarray::Array2;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::background::Background;
+use crate::halofit::Halofit;
+use crate::limber::LineOfSight;
+use crate::parameters::{Parameter, Point};
+use crate::power::{LinearPower, PowerGrid, Primordial, Transfer};
+use crate::precision::Precision;
+use crate::redshifts::RedshiftBins;
+use crate::{Error, Result, tracers};
+
+/// The growth factor is read at this wavenumber, where neutrinos cluster like matter.
+const GROWTH_WAVENUMBER: f64 = 1e-3;
+
+/// What decides the noiseless spectra, beside the parameters and n(z).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Model {
+    /// The Boltzmann solver.
+    pub solver: SolverName,
+    /// The non-linear matter power.
+    pub nonlinear: Nonlinear,
+    /// How b_1, b_2, … become b(z).
+    pub galaxy_bias: GalaxyBias,
+    /// Logarithmic multipole bins.
+    pub ell: Multipoles,
+    /// The range of the line-of-sight integrals.
+    pub z: RedshiftRange,
+    /// Numerical settings.
+    pub precision: Precision,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SolverName {
+    #[default]
+    Native,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Nonlinear {
+    #[default]
+    Halofit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GalaxyBias {
+    #[default]
+    Interpolated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Multipoles {
+    /// The first edge.
+    #[schemars(range(min = 2, max = 30000))]
+    pub min: f64,
+    /// The last edge.
+    #[schemars(range(min = 3, max = 30000))]
+    pub max: f64,
+    /// The number of bins.
+    #[schemars(range(min = 1, max = 500))]
+    pub bins: usize,
+}
+
+impl Default for Multipoles {
+    fn default() -> Self {
+        Self { min: 10.0, max: 2000.0, bins: 29 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RedshiftRange {
+    /// The nearest redshift.
+    #[schemars(range(min = 0.001, max = 0.2))]
+    pub min: f64,
+    /// The farthest redshift.
+    #[schemars(range(min = 0.5, max = 10))]
+    pub max: f64,
+}
+
+impl Default for RedshiftRange {
+    fn default() -> Self {
+        Self { min: 0.01, max: 4.0 }
+    }
+}
+
+/// The meaning of each entry of a data vector, [ℓ, spectrum].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataLayout {
+    pub redshift_bins: usize,
+    /// The arithmetic centre of each multipole bin.
+    pub ell: Vec<f64>,
+    pub delta_ell: Vec<f64>,
+}
+
+impl DataLayout {
+    pub fn new(redshift_bins: usize, multipoles: &Multipoles) -> Self {
+        let Multipoles { min, max, bins } = *multipoles;
+        let edges: Vec<f64> =
+            linspace(0.0, 1.0, bins + 1).map(|share| min * (max / min).powf(share)).collect();
+        Self {
+            redshift_bins,
+            ell: edges.windows(2).map(|edge| 0.5 * (edge[0] + edge[1])).collect(),
+            delta_ell: edges.windows(2).map(|edge| edge[1] - edge[0]).collect(),
+        }
+    }
+
+    /// The two fields of each spectrum, in the order LL (i ≤ j), GL (all), GG (i ≤ j).
+    /// Shear fields come first, then positions.
+    pub fn pairs(&self) -> Vec<(usize, usize)> {
+        let n = self.redshift_bins;
+        let triangle = |from: usize| (from..from + n).flat_map(move |i| (i..from + n).map(move |j| (i, j)));
+        let cross = (n..2 * n).flat_map(|i| (0..n).map(move |j| (i, j)));
+        triangle(0).chain(cross).chain(triangle(n)).collect()
+    }
+
+    /// `GL_3_7` is positions in bin 3 × shear in bin 7.
+    pub fn labels(&self) -> Vec<String> {
+        let n = self.redshift_bins;
+        let probe = |field: usize| if field < n { 'L' } else { 'G' };
+        let label = |(a, b)| format!("{}{}_{}_{}", probe(a), probe(b), a % n + 1, b % n + 1);
+        self.pairs().into_iter().map(label).collect()
+    }
+
+    /// The length of a flattened data vector.
+    pub fn entries(&self) -> usize {
+        self.ell.len() * self.redshift_bins * (2 * self.redshift_bins + 1)
+    }
+}
+
+pub struct Prediction {
+    /// C_ℓ, [ℓ, spectrum].
+    pub spectra: Array2<f64>,
+    /// In the order of [`crate::parameters::Derived::ALL`].
+    pub derived: [f64; 3],
+}
+
+/// Holds all that does not depend on the parameters.
+pub struct ForwardModel {
+    pub layout: DataLayout,
+    pub grid: PowerGrid,
+    pairs: Vec<(usize, usize)>,
+    bias_centres: Vec<f64>,
+    sight: LineOfSight,
+    redshift_weights: Array2<f64>,
+    halofit: Halofit,
+}
+
+impl ForwardModel {
+    pub fn new(model: &Model, bins: &RedshiftBins) -> Result<Self> {
+        bins.check_within(model.z.max)?;
+        let layout = DataLayout::new(bins.count(), &model.ell);
+        let grid = PowerGrid::new(model.z.max, &model.precision.solver);
+        let sight = LineOfSight::new(bins, [model.z.min, model.z.max], model.precision.limber_nodes);
+        Ok(Self {
+            pairs: layout.pairs(),
+            bias_centres: bins.centres.clone(),
+            redshift_weights: grid.redshift_weights(&sight.z),
+            halofit: Halofit::new(&grid),
+            layout,
+            grid,
+            sight,
+        })
+    }
+
+    /// `transfer` comes from a [`crate::solver::Solver`], for the point's universe on this grid.
+    pub fn linear_power(&self, point: &Point, transfer: &Transfer) -> Result<LinearPower<'_>> {
+        let primordial = Primordial {
+            ln_1e10_amplitude: point.get(Parameter::LnAmplitude)?,
+            spectral_index: point.get(Parameter::SpectralIndex)?,
+        };
+        Ok(LinearPower::new(&self.grid, &point.universe()?, transfer, primordial))
+    }
+
+    pub fn predict(&self, point: &Point, transfer: &Transfer) -> Result<Prediction> {
+        let background = Background::new(&point.universe()?);
+        let linear = self.linear_power(point, transfer)?;
+        let geometry = self.sight.geometry(&background);
+
+        let ell = &self.layout.ell;
+        let mut power = Array2::from_shape_fn((self.sight.z.len(), ell.len()), |(node, i)| {
+            (ell[i] + 0.5) / geometry.distance[node]
+        });
+        self.halofit.power(
+            &background,
+            &linear,
+            &geometry.densities,
+            self.redshift_weights.view(),
+            &mut power,
+        );
+
+        let large_scale = linear.ln_variance(GROWTH_WAVENUMBER);
+        let growth =
+            self.redshift_weights.dot(&large_scale).mapv(|ln| (0.5 * (ln - large_scale[0])).exp()).to_vec();
+        let mut kernels = tracers::shear(point, &background, &self.sight, &geometry, &growth)?;
+        kernels.extend(tracers::positions(point, &self.bias_centres, &self.sight, &geometry)?);
+        let spectra = self.sight.spectra(&geometry, &kernels, &self.pairs, power);
+
+        let (omega_m, sigma8) = (background.omega_m(), linear.sigma(800.0 / background.universe.h0));
+        if !(spectra.sum() + sigma8).is_finite() {
+            return Err(Error::NotFinite { what: "a spectrum", parameters: point.to_string() });
+        }
+        Ok(Prediction { spectra, derived: [omega_m, sigma8, sigma8 * (omega_m / 0.3).sqrt()] })
+    }
+}

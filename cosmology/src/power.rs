@@ -1,0 +1,163 @@
+//! The linear matter power spectrum and the grid that it lives on.
+
+use std::f64::consts::PI;
+
+use lssflow_numerics::interpolate::{chebyshev_nodes, lagrange_weights, spline_at, spline_rows};
+use lssflow_numerics::{bisect, simd};
+use ndarray::{Array1, Array2};
+
+use crate::constants::PIVOT_WAVENUMBER;
+use crate::parameters::Universe;
+use crate::precision::SolverPrecision;
+
+const FIRST_WAVENUMBER: f64 = 4e-5;
+/// The extrapolated tail reaches this far, so that halofit finds its scale at high redshift.
+const LAST_WAVENUMBER: f64 = 1e4;
+
+/// ln |δ_m| per unit primordial curvature, [redshift, solved wavenumber] of a [`PowerGrid`].
+#[derive(Clone, Debug)]
+pub struct Transfer(pub Array2<f64>);
+
+/// Wavenumbers are stored as x = k × [`sound_horizon_ratio`]. The baryon wiggles then stay on the
+/// same nodes in every universe, which makes each node a smooth function of the parameters.
+#[derive(Clone, Debug)]
+pub struct PowerGrid {
+    /// Chebyshev nodes from z = 0.
+    pub ln_1pz: Vec<f64>,
+    pub(crate) scaled_k: Vec<f64>,
+    /// Δln k of each node.
+    pub(crate) ln_k_weights: Vec<f64>,
+    /// How many of the wavenumbers a solver supplies.
+    solved: usize,
+    sampling: f64,
+    first_coordinate: f64,
+}
+
+/// The sound horizon at the drag epoch over 147 Mpc, roughly. No result depends on its accuracy.
+pub fn sound_horizon_ratio(universe: &Universe) -> f64 {
+    ((universe.omega_b + universe.omega_cdm) / 0.143).powf(-0.23) * (universe.omega_b / 0.0224).powf(-0.13)
+}
+
+/// Nodes are even in this: 5 an e-fold, and 150 a unit of x while the wiggles last.
+#[inline(always)]
+fn coordinate(x: f64, ln_x: f64) -> f64 {
+    5.0 * ln_x + 90.0 * x / (x * x + 0.36).sqrt()
+}
+
+impl PowerGrid {
+    pub fn new(z_max: f64, precision: &SolverPrecision) -> Self {
+        let position = |ln_x: f64| precision.k_sampling * coordinate(ln_x.exp(), ln_x);
+        let first_coordinate = position(FIRST_WAVENUMBER.ln());
+        let nodes_to = |x: f64| (position(x.ln()) - first_coordinate).ceil() as usize + 1;
+        let ln_x: Vec<f64> = (0..nodes_to(LAST_WAVENUMBER))
+            .map(|i| bisect(-12.0, 12.0, |ln_x| position(ln_x) - first_coordinate - i as f64))
+            .collect();
+        Self {
+            ln_1pz: chebyshev_nodes(0.0, z_max.ln_1p(), precision.redshifts),
+            scaled_k: ln_x.iter().map(|ln_x| ln_x.exp()).collect(),
+            ln_k_weights: ln_x
+                .iter()
+                .map(|ln_x| 2e-4 / (position(ln_x + 1e-4) - position(ln_x - 1e-4)))
+                .collect(),
+            solved: nodes_to(precision.k_max),
+            sampling: precision.k_sampling,
+            first_coordinate,
+        }
+    }
+
+    /// The shape of a [`Transfer`].
+    pub fn shape(&self) -> (usize, usize) {
+        (self.ln_1pz.len(), self.solved)
+    }
+
+    /// The wavenumbers at which a solver must give the transfer function.
+    pub fn wavenumbers(&self, universe: &Universe) -> Vec<f64> {
+        let scale = sound_horizon_ratio(universe);
+        self.scaled_k[..self.solved].iter().map(|x| x / scale).collect()
+    }
+
+    /// Weights that interpolate the stored redshifts to each of `redshifts`, [wanted, stored].
+    pub fn redshift_weights(&self, redshifts: &[f64]) -> Array2<f64> {
+        let weights = redshifts.iter().flat_map(|z| lagrange_weights(&self.ln_1pz, z.ln_1p()));
+        Array2::from_shape_vec((redshifts.len(), self.ln_1pz.len()), weights.collect()).expect("one row each")
+    }
+}
+
+/// 𝒫(k) = A_s (k/k_pivot)^(n_s − 1)
+#[derive(Clone, Copy, Debug)]
+pub struct Primordial {
+    pub ln_1e10_amplitude: f64,
+    pub spectral_index: f64,
+}
+
+/// Δ²(k, z) = k³ P(k, z) / 2π² of total matter.
+pub struct LinearPower<'a> {
+    pub(crate) grid: &'a PowerGrid,
+    /// x / k.
+    pub(crate) scale: f64,
+    ln_scale: f64,
+    /// Δ² on the grid, [redshift, wavenumber].
+    pub(crate) variance: Array2<f64>,
+    /// Spline coefficients of ln Δ² along k.
+    pub(crate) splines: Array2<f64>,
+}
+
+impl<'a> LinearPower<'a> {
+    pub fn new(
+        grid: &'a PowerGrid,
+        universe: &Universe,
+        transfer: &Transfer,
+        primordial: Primordial,
+    ) -> Self {
+        let scale = sound_horizon_ratio(universe);
+        let mut splines = Array2::zeros((grid.ln_1pz.len(), grid.scaled_k.len()));
+        let (ln_amplitude, last) = (primordial.ln_1e10_amplitude - 1e10f64.ln(), grid.solved - 1);
+        let ln_k: Vec<f64> = grid.scaled_k.iter().map(|x| simd::ln(x / (scale * PIVOT_WAVENUMBER))).collect();
+        for (mut row, solved) in splines.rows_mut().into_iter().zip(transfer.0.rows()) {
+            // Modes that entered the horizon in the radiation era have δ = a + b ln k.
+            let slope = -(solved[last - 2] - solved[last]).exp_m1() / (ln_k[last] - ln_k[last - 2]);
+            for (i, value) in row.iter_mut().enumerate() {
+                let tail = || solved[last] + simd::ln(1.0 + slope.max(0.0) * (ln_k[i] - ln_k[last]));
+                let ln_contrast = if i <= last { solved[i] } else { tail() };
+                *value = ln_amplitude + (primordial.spectral_index - 1.0) * ln_k[i] + 2.0 * ln_contrast;
+            }
+        }
+        let mut variance = splines.clone();
+        let values = variance.as_slice_mut().expect("standard layout");
+        simd::dispatch(
+            #[inline(always)]
+            || values.iter_mut().for_each(|value| *value = simd::exp(*value)),
+        );
+        spline_rows(splines.view_mut());
+        Self { grid, scale, ln_scale: scale.ln(), variance, splines }
+    }
+
+    /// The fractional index of a wavenumber on the grid.
+    #[inline(always)]
+    pub(crate) fn position(&self, k: f64, ln_k: f64) -> f64 {
+        self.grid.sampling * coordinate(k * self.scale, ln_k + self.ln_scale) - self.grid.first_coordinate
+    }
+
+    /// ln Δ² at each stored redshift.
+    pub(crate) fn ln_variance(&self, k: f64) -> Array1<f64> {
+        let position = self.position(k, k.ln());
+        let rows = self.splines.rows().into_iter();
+        rows.map(|row| spline_at(row.as_slice().expect("standard layout"), position)).collect()
+    }
+
+    /// P(k, z) in Mpc³, for 10⁻⁴ < k < 10³.
+    pub fn at(&self, k: f64, z: f64) -> f64 {
+        self.grid.redshift_weights(&[z]).row(0).dot(&self.ln_variance(k)).exp() * 2.0 * PI * PI / k.powi(3)
+    }
+
+    /// The rms contrast today in spheres of a radius in Mpc.
+    pub fn sigma(&self, radius: f64) -> f64 {
+        let nodes = self.grid.scaled_k.iter().zip(&self.grid.ln_k_weights).zip(self.variance.row(0));
+        let terms = nodes.map(|((x, weight), variance)| {
+            let phase = x / self.scale * radius;
+            let (sin, cos) = phase.sin_cos();
+            weight * variance * (3.0 * (sin - phase * cos) / phase.powi(3)).powi(2)
+        });
+        terms.sum::<f64>().sqrt()
+    }
+}
