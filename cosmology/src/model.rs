@@ -172,8 +172,7 @@ impl ForwardModel {
         })
     }
 
-    /// `transfer` comes from a [`crate::solver::Solver`], for the point's universe on this grid.
-    pub fn linear_power(&self, point: &Point, transfer: &Transfer) -> Result<LinearPower<'_>> {
+    fn linear_power(&self, point: &Point, transfer: &Transfer) -> Result<LinearPower<'_>> {
         let primordial = Primordial {
             ln_1e10_amplitude: point.get(Parameter::LnAmplitude)?,
             spectral_index: point.get(Parameter::SpectralIndex)?,
@@ -181,6 +180,28 @@ impl ForwardModel {
         Ok(LinearPower::new(&self.grid, &point.universe()?, transfer, primordial))
     }
 
+    /// Linear and non-linear P(k, z) in Mpc³, each as [z, k], for redshifts in the model's range.
+    pub fn matter_power(
+        &self,
+        point: &Point,
+        transfer: &Transfer,
+        k: &[f64],
+        z: &[f64],
+    ) -> Result<[Array2<f64>; 2]> {
+        let (background, linear) = (Background::new(&point.universe()?), self.linear_power(point, transfer)?);
+        let densities: Vec<_> = z.iter().map(|z| background.densities(-z.ln_1p())).collect();
+        let mut nonlinear = Array2::from_shape_fn((z.len(), k.len()), |(_, j)| k[j]);
+        self.halofit.power(
+            &background,
+            &linear,
+            &densities,
+            self.grid.redshift_weights(z).view(),
+            &mut nonlinear,
+        );
+        Ok([Array2::from_shape_fn(nonlinear.dim(), |(i, j)| linear.at(k[j], z[i])), nonlinear])
+    }
+
+    /// `transfer` comes from a [`crate::solver::Solver`], for the point's universe on this grid.
     pub fn predict(&self, point: &Point, transfer: &Transfer) -> Result<Prediction> {
         let background = Background::new(&point.universe()?);
         let linear = self.linear_power(point, transfer)?;

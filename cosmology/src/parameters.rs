@@ -139,12 +139,15 @@ impl Derived {
         [r"\Omega_{\rm m}", r"\sigma_8", "S_8"][self as usize]
     }
 
-    pub fn depends_on(self, parameter: Parameter) -> bool {
+    /// Those that change when `varied` do.
+    pub fn of(varied: &[Parameter]) -> impl Iterator<Item = Self> {
         use Parameter::*;
-        match self {
-            Self::OmegaM => matches!(parameter, H0 | OmegaB | OmegaCdm | NeutrinoMass),
-            Self::Sigma8 | Self::S8 => parameter.is_cosmological(),
-        }
+        Self::ALL.into_iter().filter(move |derived| match derived {
+            Self::OmegaM => {
+                [H0, OmegaB, OmegaCdm, NeutrinoMass].iter().any(|parameter| varied.contains(parameter))
+            }
+            Self::Sigma8 | Self::S8 => varied.iter().any(|parameter| parameter.is_cosmological()),
+        })
     }
 }
 

@@ -1,0 +1,152 @@
+//! Objects, records and bookmarks on disk. docs/cache.md describes the layout.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Error, LeaseWaiter, Object, Result, io_error, write_atomically};
+
+pub(crate) const FORMAT: &str = "lssflow cache 1";
+
+pub struct Store {
+    root: PathBuf,
+    has_format_file: AtomicBool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record<T> {
+    key: Digest,
+    objects: Vec<Object>,
+    body: T,
+}
+
+fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).map_err(io_error("read", path)),
+    }
+}
+
+impl Store {
+    /// Creates nothing until the first write.
+    pub fn open(root: impl Into<PathBuf>) -> Result<Self> {
+        let root = root.into();
+        let found = read_if_present(&root.join("format"))?
+            .map(|text| String::from_utf8_lossy(&text).trim().to_owned());
+        match found {
+            Some(found) if found != FORMAT => Err(Error::Format { root, found }),
+            _ => Ok(Self { root, has_format_file: found.is_some().into() }),
+        }
+    }
+
+    fn path(&self, folder: &str, digest: Digest) -> PathBuf {
+        let hex = digest.to_string();
+        self.root.join(folder).join(&hex[..2]).join(&hex[2..])
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let scratch = self.root.join("tmp");
+        if !self.has_format_file.load(Ordering::Relaxed) {
+            write_atomically(&scratch, &self.root.join("format"), format!("{FORMAT}\n").as_bytes())?;
+            self.has_format_file.store(true, Ordering::Relaxed);
+        }
+        write_atomically(&scratch, path, bytes)
+    }
+
+    fn set_aside(&self, path: &Path, digest: Digest) -> Result<()> {
+        let folder = self.root.join("damaged");
+        tracing::warn!(
+            "{} is damaged; it moves to {} and will be recomputed",
+            path.display(),
+            folder.display()
+        );
+        match fs::create_dir_all(&folder).and_then(|()| fs::rename(path, folder.join(digest.to_string()))) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other.map_err(io_error("move", path)),
+        }
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<Object> {
+        let object = Object::of(bytes);
+        self.write(&self.path("objects", object.digest), bytes)?;
+        Ok(object)
+    }
+
+    pub fn get(&self, object: &Object) -> Result<Vec<u8>> {
+        let path = self.path("objects", object.digest);
+        let bytes = read_if_present(&path)?.ok_or(Error::Damaged(object.digest))?;
+        if Object::of(&bytes) != *object {
+            self.set_aside(&path, object.digest)?;
+            return Err(Error::Damaged(object.digest));
+        }
+        Ok(bytes)
+    }
+
+    /// Files `body` under `key`. It counts only while all its `objects` are in the store.
+    pub fn publish<T: Serialize>(
+        &self,
+        key: Digest,
+        objects: impl IntoIterator<Item = Object>,
+        body: &T,
+    ) -> Result<()> {
+        let path = self.path("records", key);
+        let record = Record { key, objects: objects.into_iter().collect(), body };
+        let json = serde_json::to_string(&record).map_err(|error| io_error("write", &path)(error.into()))?;
+        self.write(&path, format!("{}\n{json}", Digest::of(json.as_bytes())).as_bytes())
+    }
+
+    fn record<T: DeserializeOwned>(&self, key: Digest) -> Result<Option<Record<T>>> {
+        let path = self.path("records", key);
+        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
+        let record = (bytes.split_at_checked(65))
+            .filter(|(checksum, json)| *checksum == format!("{}\n", Digest::of(json)).as_bytes())
+            .and_then(|(_, json)| serde_json::from_slice::<Record<T>>(json).ok())
+            .filter(|record| record.key == key);
+        if record.is_none() {
+            self.set_aside(&path, key)?;
+        }
+        Ok(record)
+    }
+
+    /// The record's body, if every object that it lists is present. Reads none of them.
+    pub fn lookup<T: DeserializeOwned>(&self, key: Digest) -> Result<Option<T>> {
+        let Some(record) = self.record(key)? else { return Ok(None) };
+        for object in &record.objects {
+            let path = self.path("objects", object.digest);
+            match fs::metadata(&path) {
+                Ok(file) if file.len() == object.size => {}
+                Ok(_) => return self.set_aside(&path, object.digest).map(|()| None),
+                Err(_) => return Ok(None),
+            }
+        }
+        Ok(Some(record.body))
+    }
+
+    /// Points `name` at a record. Bookmarks explain changes; no result depends on them.
+    pub fn set_bookmark(&self, name: &str, key: Digest) -> Result<()> {
+        if self.bookmark(name)? == Some(key) {
+            return Ok(());
+        }
+        self.write(&self.path("bookmarks", Digest::of(name.as_bytes())), key.to_string().as_bytes())
+    }
+
+    fn bookmark(&self, name: &str) -> Result<Option<Digest>> {
+        let bytes = read_if_present(&self.path("bookmarks", Digest::of(name.as_bytes())))?;
+        Ok(bytes.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()))
+    }
+
+    /// The body of the record that `name` points at, whether or not its objects remain.
+    pub fn bookmarked<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let Some(key) = self.bookmark(name)? else { return Ok(None) };
+        Ok(self.record(key)?.map(|record| record.body))
+    }
+
+    /// Starts to wait for the sole right to compute `key`.
+    pub fn lease(&self, key: Digest) -> LeaseWaiter {
+        LeaseWaiter::new(self.root.join("leases").join(key.to_string()))
+    }
+}

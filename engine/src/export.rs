@@ -1,0 +1,124 @@
+//! Copies results to `<out>/<stage>/`. A manifest in each folder lists the files that lssflow
+//! wrote there; no other file is ever replaced or removed.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path};
+use std::time::SystemTime;
+
+use anyhow::{Result, bail, ensure};
+use lssflow_cache::{Digest, Object, Store, io_error, write_atomically};
+use serde::{Deserialize, Serialize};
+
+use crate::artefact::Files;
+
+const MANIFEST: &str = ".lssflow.json";
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    key: Digest,
+    files: BTreeMap<String, Exported>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Exported {
+    object: Object,
+    /// `None` until it has been written.
+    modified: Option<SystemTime>,
+}
+
+fn stays_inside(name: &str) -> bool {
+    Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+}
+
+impl Manifest {
+    fn read(folder: &Path) -> Option<Self> {
+        let manifest: Self = serde_json::from_slice(&fs::read(folder.join(MANIFEST)).ok()?).ok()?;
+        manifest.files.keys().all(|name| stays_inside(name)).then_some(manifest)
+    }
+
+    fn write(&self, folder: &Path) -> Result<()> {
+        Ok(write_atomically(folder, &folder.join(MANIFEST), &serde_json::to_vec(self)?)?)
+    }
+}
+
+impl Exported {
+    /// By size and time, without reading it.
+    fn is_untouched(&self, path: &Path) -> bool {
+        fs::metadata(path)
+            .is_ok_and(|file| file.len() == self.object.size && file.modified().ok() == self.modified)
+    }
+
+    fn has_content(&self, path: &Path) -> bool {
+        self.is_untouched(path) || fs::read(path).is_ok_and(|bytes| Object::of(&bytes) == self.object)
+    }
+}
+
+/// Withdraws the results of every stage folder in `out` whose key is not the `current` one.
+pub fn withdraw_stale(out: &Path, current: impl Fn(&str) -> Option<Digest>) -> Result<()> {
+    for entry in fs::read_dir(out).into_iter().flatten().flatten() {
+        let stale = |manifest: &Manifest| Some(manifest.key) != current(&entry.file_name().to_string_lossy());
+        if let Some(manifest) = Manifest::read(&entry.path()).filter(stale) {
+            withdraw(&entry.path(), &manifest)?;
+        }
+    }
+    Ok(())
+}
+
+fn withdraw(folder: &Path, manifest: &Manifest) -> Result<()> {
+    // Another run on the same folder may get there first.
+    let tolerate_missing = |result: std::io::Result<()>| {
+        result.or_else(|error| (error.kind() == std::io::ErrorKind::NotFound).then_some(()).ok_or(error))
+    };
+    for (name, exported) in &manifest.files {
+        let path = folder.join(name);
+        if exported.has_content(&path) {
+            tolerate_missing(fs::remove_file(&path)).map_err(io_error("remove", &path))?;
+        } else if let Ok(edited) = fs::read(&path) {
+            let kept = folder.join(format!("{name}.edited-{:.8}", Digest::of(&edited)));
+            tracing::warn!("{} was edited; that version is kept as {}", path.display(), kept.display());
+            tolerate_missing(fs::rename(&path, &kept)).map_err(io_error("move", &path))?;
+        }
+        path.ancestors()
+            .skip(1)
+            .take_while(|inner| *inner != folder)
+            .for_each(|inner| _ = fs::remove_dir(inner));
+    }
+    tolerate_missing(fs::remove_file(folder.join(MANIFEST)))
+        .map_err(io_error("remove", &folder.join(MANIFEST)))?;
+    // This fails, rightly, if the user keeps files there.
+    fs::remove_dir(folder).ok();
+    Ok(())
+}
+
+pub fn export(store: &Store, folder: &Path, key: Digest, files: &Files) -> Result<()> {
+    if let Some(old) = Manifest::read(folder) {
+        let is_ours = |(name, exported): (&String, &Exported)| {
+            exported.has_content(&folder.join(name)) || !folder.join(name).exists()
+        };
+        if old.key == key
+            && old.files.iter().all(|(name, exported)| exported.is_untouched(&folder.join(name)))
+        {
+            return Ok(());
+        } else if old.key != key || !old.files.iter().all(is_ours) {
+            withdraw(folder, &old)?;
+        }
+    }
+    let files = files.iter().map(|(name, &object)| (name.clone(), Exported { object, modified: None }));
+    let mut manifest = Manifest { key, files: files.collect() };
+    for (name, exported) in &manifest.files {
+        let path = folder.join(name);
+        ensure!(stays_inside(name), "a result's name, `{name}`, leads outside its folder");
+        if path.exists() && !exported.has_content(&path) {
+            bail!("{} exists and lssflow did not write it; move it, or choose another --out", path.display());
+        }
+    }
+    // The manifest goes first, so that a kill cannot leave files that look like the user's.
+    manifest.write(folder)?;
+    for (name, exported) in &mut manifest.files {
+        let path = folder.join(name);
+        write_atomically(folder, &path, &store.get(&exported.object)?)?;
+        exported.modified = fs::metadata(&path).and_then(|file| file.modified()).ok();
+    }
+    manifest.write(folder)
+}

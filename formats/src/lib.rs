@@ -1,0 +1,11 @@
+//! The field's files, to and from plain arrays.
+
+pub mod npy;
+pub mod nz_table;
+
+/// Identifies this crate's code in cache keys.
+pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);

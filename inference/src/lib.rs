@@ -1,0 +1,19 @@
+//! Inference that knows no cosmology: it sees a [`simulator::Simulator`] and a [`noise::Noise`].
+//!
+//! Parallel work is split by the problem, never by the thread count, so results do not depend on it.
+
+pub mod coverage;
+pub mod fisher;
+pub mod marginal;
+pub mod mnre;
+pub mod noise;
+pub mod pca;
+pub mod prior;
+pub mod simulator;
+
+/// Identifies this crate's code in cache keys.
+pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);

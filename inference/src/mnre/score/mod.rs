@@ -1,0 +1,283 @@
+//! The default summary: each quantity's estimate, error and shape, from the score of a surrogate.
+//!
+//! The surrogate is linearised, the resulting Gaussian is cut to the prior box, and the
+//! linearisation moves to its mean, until that settles. Far from the walls this is the
+//! maximum-likelihood estimate with its Fisher error. A summary learned from the box instead
+//! averages over the walls, and is too narrow in the middle of it.
+
+mod surrogate;
+mod truncated;
+
+use std::sync::OnceLock;
+
+use lssflow_numerics::polynomial::{Basis, Powers};
+use lssflow_numerics::simd::*;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+use super::summary::{Frame, Reference, Summary};
+use surrogate::Surrogate;
+pub use surrogate::fit;
+use truncated::{Site, Symmetric, refine};
+
+/// The likelihood's weight in each pass. The first linearisations are far off, so they count less.
+const TEMPERING: [f64; 7] = [0.01, 0.3, 1.0, 1.0, 1.0, 1.0, 1.0];
+/// Rows that share one evaluation of the surrogate.
+const BLOCK: usize = 64;
+
+/// Features are, in turn: each quantity's mean, its standard deviation, each parameter's skewness,
+/// its excess kurtosis, and the correlation matrix of the quantities.
+pub struct ScoreSummary {
+    parameters: usize,
+    quantities: usize,
+    components: usize,
+    terms: Vec<Powers>,
+    /// [term, component then derived]
+    coefficients: Array2<f32>,
+    surrogate: OnceLock<Surrogate>,
+}
+
+impl ScoreSummary {
+    /// The coefficients are set through [`Summary::weights`].
+    pub fn new(parameters: usize, quantities: usize, components: usize, terms: &[Powers]) -> Self {
+        let coefficients = Array2::zeros((terms.len(), components + quantities - parameters));
+        Self {
+            parameters,
+            quantities,
+            components,
+            terms: terms.to_vec(),
+            coefficients,
+            surrogate: OnceLock::new(),
+        }
+    }
+
+    fn std_row(&self, quantity: usize) -> usize {
+        self.quantities + quantity
+    }
+
+    fn skewness_row(&self, parameter: usize) -> usize {
+        2 * self.quantities + parameter
+    }
+
+    fn kurtosis_row(&self, parameter: usize) -> usize {
+        self.skewness_row(self.parameters) + parameter
+    }
+
+    fn correlation_row(&self, a: usize, b: usize) -> usize {
+        let (high, low) = (a.max(b), a.min(b));
+        self.kurtosis_row(self.parameters) + high * (high + 1) / 2 + low
+    }
+
+    /// `data` is [component, BLOCK] and `features` is [feature, BLOCK].
+    #[inline(always)]
+    fn summarise<S: Simd>(
+        &self,
+        simd: S,
+        surrogate: &Surrogate,
+        data: &[f32],
+        mut features: ArrayViewMut2<f32>,
+    ) {
+        let (n, components, zero) = (self.parameters, self.components, Lanes::splat(simd, 0.0));
+        let outputs = components + self.quantities - n;
+        // A uniform on [−1, 1] has precision 3.
+        let mut sites = vec![Site { precision: zero + 3.0, shift: zero }; n * BLOCK / LANES];
+        let mut covariance = Symmetric::filled(n, zero);
+        let (mut origin, mut mean, mut column) = (vec![zero; n], vec![zero; n], vec![zero; n]);
+        // The residual, then the derivative by each parameter: [·, output].
+        let mut local = vec![zero; (n + 1) * outputs];
+        for (pass, weight) in TEMPERING.into_iter().enumerate() {
+            let expansion = surrogate.expand(features.slice(s![..n, ..]));
+            let expansion = expansion.as_slice().expect("standard layout");
+            let features = features.as_slice_mut().expect("standard layout");
+            for (group, sites) in sites.chunks_mut(n).enumerate() {
+                let at = |row: usize| row * BLOCK + group * LANES;
+                for (row, value) in local.iter_mut().enumerate() {
+                    *value = load(simd, &expansion[at(row)..]);
+                }
+                for (row, value) in local[..components].iter_mut().enumerate() {
+                    *value = load(simd, &data[at(row)..]) - *value;
+                }
+                let series = |i: usize| &local[i * outputs..][..components];
+                for (i, site) in sites.iter().enumerate() {
+                    origin[i] = load(simd, &features[at(i)..]);
+                    for j in 0..=i {
+                        *covariance.entry(i, j) = weight * dot(zero, series(i + 1), series(j + 1));
+                    }
+                    *covariance.entry(i, i) += site.precision;
+                    mean[i] = weight * dot(zero, series(i + 1), series(0)) + site.shift
+                        - site.precision * origin[i];
+                }
+                covariance.invert(&mut column);
+                covariance.multiply(&mean, &mut column);
+                for i in 0..n {
+                    mean[i] = origin[i] + column[i];
+                }
+                for (k, site) in sites.iter_mut().enumerate() {
+                    let moments = refine(k, site, &mut mean, &mut covariance, &mut column);
+                    store(moments.skewness, &mut features[at(self.skewness_row(k))..]);
+                    store(moments.excess_kurtosis, &mut features[at(self.kurtosis_row(k))..]);
+                }
+                for (i, mean) in mean.iter().enumerate() {
+                    store(mean.max(-1.0).min(1.0), &mut features[at(i)..]);
+                }
+                if pass + 1 < TEMPERING.len() {
+                    continue;
+                }
+
+                // Each quantity is linear in the parameters near the origin.
+                let mut gradients = vec![zero; self.quantities * n];
+                let mut stds = vec![zero; self.quantities];
+                for a in 0..self.quantities {
+                    for i in 0..n {
+                        gradients[a * n + i] = if a < n {
+                            zero + f64::from(a == i)
+                        } else {
+                            local[(i + 1) * outputs + components + a - n]
+                        };
+                        column[i] = mean[i] - origin[i];
+                    }
+                    let gradient = &gradients[a * n..][..n];
+                    if a >= n {
+                        store(
+                            local[components + a - n] + dot(zero, gradient, &column),
+                            &mut features[at(a)..],
+                        );
+                    }
+                    covariance.multiply(gradient, &mut column);
+                    stds[a] = dot(zero, gradient, &column).max(1e-12).sqrt();
+                    store(stds[a], &mut features[at(self.std_row(a))..]);
+                    for b in 0..=a {
+                        let correlation = dot(zero, &gradients[b * n..][..n], &column) / (stds[a] * stds[b]);
+                        store(correlation, &mut features[at(self.correlation_row(a, b))..]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32]) -> Lanes<S> {
+    let mut wide = [0.0; LANES];
+    wide.iter_mut().zip(&values[..LANES]).for_each(|(wide, &value)| *wide = f64::from(value));
+    Lanes::load_array(simd, wide)
+}
+
+#[inline(always)]
+fn store<S: Simd>(lanes: Lanes<S>, values: &mut [f32]) {
+    values[..LANES].iter_mut().zip(lanes.to_array()).for_each(|(value, wide)| *value = wide as f32);
+}
+
+/// Four running sums hide the latency of each multiply-add.
+#[inline(always)]
+fn dot<S: Simd>(zero: Lanes<S>, a: &[Lanes<S>], b: &[Lanes<S>]) -> Lanes<S> {
+    let (mut sums, (a, a_rest), (b, b_rest)) = ([zero; 4], a.as_chunks::<4>(), b.as_chunks::<4>());
+    for (a, b) in a.iter().zip(b) {
+        for i in 0..4 {
+            sums[i] = a[i].mul_add(b[i], sums[i]);
+        }
+    }
+    for (a, &b) in a_rest.iter().zip(b_rest) {
+        sums[0] = a.mul_add(b, sums[0]);
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
+impl Summary for ScoreSummary {
+    fn reference(&self) -> Reference {
+        Reference::Local
+    }
+
+    fn context_len(&self, dimensions: usize) -> usize {
+        if dimensions == 1 { 5 } else { 13 }
+    }
+
+    fn features(&self, data: ArrayView2<f32>) -> Array2<f32> {
+        let surrogate = (self.surrogate).get_or_init(|| {
+            Surrogate::new(Basis::from_terms(self.parameters, &self.terms), self.coefficients.view())
+        });
+        let height = self.correlation_row(self.quantities, 0);
+        let mut features = Array2::zeros((height, data.nrows()));
+        for (mut out, rows) in
+            features.axis_chunks_iter_mut(Axis(1), BLOCK).zip(data.axis_chunks_iter(Axis(0), BLOCK))
+        {
+            let (mut padded, mut block) =
+                (Array2::zeros((self.components, BLOCK)), Array2::zeros((height, BLOCK)));
+            padded.slice_mut(s![.., ..rows.nrows()]).assign(&rows.t());
+            let padded = padded.as_slice().expect("standard layout");
+            dispatch_lanes!(Level::new(), simd => self.summarise(simd, surrogate, padded, block.view_mut()));
+            out.assign(&block.slice(s![.., ..rows.nrows()]));
+        }
+        features
+    }
+
+    /// The context is each quantity's place in its range and its nearness to the two walls, then
+    /// the third and fourth cumulants of u that all the walls together cause.
+    fn frame(&self, features: ArrayView2<f32>, quantities: &[usize]) -> Frame {
+        let (rows, dimensions) = (features.ncols(), quantities.len());
+        let row = |index: usize| &features.to_slice().expect("standard layout")[index * rows..][..rows];
+        let (a, b) = (quantities[0], quantities[dimensions - 1]);
+        let (mut lower, mut context) = (vec![0.0; 3 * rows], vec![0.0; self.context_len(dimensions) * rows]);
+        dispatch(
+            #[inline(always)]
+            || {
+                let (correlation, std_b) = (row(self.correlation_row(a, b)), row(self.std_row(b)));
+                let across: Vec<f32> =
+                    correlation.iter().map(|rho| (1.0 - rho * rho).max(1e-6).sqrt()).collect();
+                lower[..rows].copy_from_slice(row(self.std_row(a)));
+                for i in 0..rows {
+                    (lower[rows + i], lower[2 * rows + i]) =
+                        (std_b[i] * correlation[i], std_b[i] * across[i]);
+                }
+                let (places, cumulants) = context.split_at_mut(3 * dimensions * rows);
+                for (place, &quantity) in places.chunks_mut(3 * rows).zip(quantities) {
+                    let (mean, std) = (row(quantity), row(self.std_row(quantity)));
+                    let walls = if quantity < self.parameters { 4.0 } else { 0.0 };
+                    let nearness = |gap: f32, std: f32| walls * std * std / (std * std + gap * gap);
+                    for i in 0..rows {
+                        place[i] = mean[i];
+                        (place[rows + i], place[2 * rows + i]) =
+                            (nearness(1.0 + mean[i], std[i]), nearness(1.0 - mean[i], std[i]));
+                    }
+                }
+                let (mut x, mut y) = (vec![0.0; rows], vec![0.0; rows]);
+                for k in 0..self.parameters {
+                    // The correlations of parameter k with u₀ and u₁.
+                    x.copy_from_slice(row(self.correlation_row(a, k)));
+                    let with_b = row(self.correlation_row(b, k));
+                    for i in 0..rows {
+                        y[i] = ((with_b[i] - correlation[i] * x[i]) / across[i]).clamp(-1.0, 1.0);
+                    }
+                    let (third, fourth, one) = (row(self.skewness_row(k)), row(self.kurtosis_row(k)), None);
+                    let products: [(&[f32], [&[f32]; 3], Option<&[f32]>); 7] = [
+                        (third, [&x, &x, &x], one),
+                        (fourth, [&x, &x, &x], Some(&x)),
+                        (third, [&x, &x, &y], one),
+                        (third, [&x, &y, &y], one),
+                        (third, [&y, &y, &y], one),
+                        (fourth, [&x, &x, &y], Some(&y)),
+                        (fourth, [&y, &y, &y], Some(&y)),
+                    ];
+                    for (sum, (own, [p, q, r], last)) in cumulants.chunks_mut(rows).zip(products) {
+                        let terms = sum.iter_mut().zip(own).zip(p.iter().zip(q).zip(r));
+                        match last {
+                            None => terms.for_each(|((sum, own), ((p, q), r))| *sum += own * p * q * r),
+                            Some(last) => terms
+                                .zip(last)
+                                .for_each(|(((sum, own), ((p, q), r)), s)| *sum += 0.3 * own * p * q * r * s),
+                        }
+                    }
+                }
+            },
+        );
+        lower.truncate((2 * dimensions - 1) * rows);
+        let matrix = |values: Vec<f32>| {
+            Array2::from_shape_vec((values.len() / rows, rows), values).expect("whole rows")
+        };
+        Frame { centre: features.select(Axis(0), quantities), lower: matrix(lower), context: matrix(context) }
+    }
+
+    fn weights(&mut self) -> &mut [f32] {
+        self.surrogate.take();
+        self.coefficients.as_slice_mut().expect("standard layout")
+    }
+}

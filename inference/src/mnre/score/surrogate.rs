@@ -1,0 +1,137 @@
+//! A sparse polynomial fit of the noiseless components, and of the derived values, to the
+//! parameters. It supplies the derivatives that the simulator does not.
+
+use lssflow_numerics::linalg::{matmul, matmul_into};
+use lssflow_numerics::polynomial::{Basis, Powers, least_squares};
+use lssflow_numerics::simd::dispatch;
+use ndarray::{Array1, Array2, Array3, ArrayView2, Axis, concatenate, s};
+use rayon::prelude::*;
+
+use crate::Error;
+
+const MAX_TERMS: usize = 1500;
+const MAX_POWER: u8 = 8;
+/// A term is worth adding if it lowers the mean χ² of the fit by this.
+const MIN_GAIN: f64 = 1e-4;
+/// Errors in a derived value count as if the data measured it to 1% of its half-range.
+const DERIVED_WEIGHT: f64 = 100.0;
+
+/// Grows the set of terms greedily. `parameters` and `derived` are [·, row], `data` is
+/// [row, component]. Returns the terms and their coefficients, [term, component then derived].
+pub fn fit(
+    parameters: ArrayView2<f64>,
+    data: ArrayView2<f32>,
+    derived: ArrayView2<f64>,
+) -> Result<(Vec<Powers>, Array2<f64>), Error> {
+    let rows = parameters.ncols();
+    let targets = concatenate![Axis(1), data.mapv(f64::from), &derived.t() * DERIVED_WEIGHT];
+    let (budget, legendre) = (MAX_TERMS.min(rows / 4), legendre_table(parameters));
+    let mut basis = Basis::total_degree(parameters.nrows(), 1);
+    loop {
+        let terms = basis.evaluate(parameters);
+        let mut coefficients = least_squares(terms.view(), targets.view())
+            .ok_or_else(|| Error("the simulations do not span the prior".into()))?;
+        let residuals = (&targets - &matmul(terms.t(), coefficients.view())).mapv(|residual| residual as f32);
+        // A useless term gains 1/rows of what is left by chance.
+        let threshold = MIN_GAIN.max(4.0 * f64::from(residuals.pow2().sum()) / (rows * rows) as f64);
+        let size = basis.terms().len();
+        for (_, powers) in ranked_candidates(&basis, &legendre, residuals.view())
+            .iter()
+            .take_while(|(gain, _)| *gain > threshold)
+        {
+            if basis.terms().len() < budget {
+                basis.insert(powers);
+            }
+        }
+        // Stop when a round would add under 3%.
+        if (basis.terms().len() - size) * 32 <= size {
+            coefficients.slice_mut(s![.., data.ncols()..]).mapv_inplace(|value| value / DERIVED_WEIGHT);
+            return Ok((basis.terms()[..size].to_vec(), coefficients));
+        }
+    }
+}
+
+/// Orthonormal Legendre polynomials, [variable, power, row].
+fn legendre_table(parameters: ArrayView2<f64>) -> Array3<f32> {
+    let mut table = Array3::zeros((parameters.nrows(), usize::from(MAX_POWER) + 1, parameters.ncols()));
+    for ((variable, row), &x) in parameters.indexed_iter() {
+        let (mut previous, mut current) = (0.0, 1.0);
+        for power in 0..=usize::from(MAX_POWER) {
+            let n = power as f64;
+            table[[variable, power, row]] = (current * (2.0 * n + 1.0).sqrt()) as f32;
+            (previous, current) = (current, ((2.0 * n + 1.0) * x * current - n * previous) / (n + 1.0));
+        }
+    }
+    table
+}
+
+/// The terms next to the basis, each with the χ² that it would gain, best first. Under a uniform
+/// prior a term's Legendre form is orthogonal to the basis, so its gain is one projection.
+fn ranked_candidates(
+    basis: &Basis,
+    legendre: &Array3<f32>,
+    residuals: ArrayView2<f32>,
+) -> Vec<(f64, Powers)> {
+    let mut candidates = basis.neighbours();
+    candidates.retain(|powers| powers.iter().all(|&power| power <= MAX_POWER));
+    let rows = residuals.nrows();
+    let gains = candidates.par_chunks(48).flat_map_iter(|block| {
+        let mut values = Array2::<f32>::ones((block.len(), rows));
+        for (mut values, powers) in values.rows_mut().into_iter().zip(block) {
+            for (variable, &power) in powers.iter().enumerate().filter(|(_, power)| **power > 0) {
+                values *= &legendre.slice(s![variable, usize::from(power), ..]);
+            }
+        }
+        (matmul(values.view(), residuals) / rows as f32).pow2().sum_axis(Axis(1)).into_iter().map(f64::from)
+    });
+    let mut ranked: Vec<(f64, Powers)> = gains.collect::<Vec<_>>().into_iter().zip(candidates).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked
+}
+
+pub struct Surrogate {
+    basis: Basis,
+    /// The value, then the derivative by each parameter: the terms that it needs, and their
+    /// coefficients as [output, term].
+    series: Vec<(Vec<usize>, Array2<f32>)>,
+}
+
+impl Surrogate {
+    pub fn new(basis: Basis, coefficients: ArrayView2<f32>) -> Self {
+        let mut series = vec![((0..basis.terms().len()).collect(), coefficients.t().to_owned())];
+        series.extend((0..basis.terms()[0].len()).map(|variable| {
+            let entries: Vec<_> = basis.derivative(variable).collect();
+            let terms: Vec<usize> = entries.iter().map(|entry| entry.0).collect();
+            let factors: Array1<f32> = entries.iter().map(|entry| entry.1 as f32).collect();
+            (
+                entries.iter().map(|entry| entry.2).collect(),
+                coefficients.select(Axis(0), &terms).reversed_axes() * factors,
+            )
+        }));
+        Self { basis, series }
+    }
+
+    /// At `parameters`, [parameter, row]: the value and then each derivative, as [·, output, row].
+    pub fn expand(&self, parameters: ArrayView2<f32>) -> Array3<f32> {
+        let rows = parameters.ncols();
+        // Zero would do no harm, but high powers of a tiny value are subnormal, and slow.
+        let parameters = parameters.mapv(|x| if x.abs() < 1e-4 { 0.0 } else { x });
+        let terms = dispatch(
+            #[inline(always)]
+            || self.basis.evaluate(parameters.view()),
+        );
+        let terms = terms.as_slice().expect("standard layout");
+        let mut expansion = Array3::zeros((self.series.len(), self.series[0].1.nrows(), rows));
+        let mut gathered = Vec::with_capacity(terms.len());
+        for (out, (needed, coefficients)) in expansion.outer_iter_mut().zip(&self.series) {
+            gathered.clear();
+            needed.iter().for_each(|term| gathered.extend_from_slice(&terms[term * rows..][..rows]));
+            matmul_into(
+                out,
+                coefficients.view(),
+                ArrayView2::from_shape((needed.len(), rows), &gathered).expect("whole rows"),
+            );
+        }
+        expansion
+    }
+}

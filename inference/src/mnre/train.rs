@@ -1,0 +1,253 @@
+//! Training: fresh noise each epoch, a held-out set, a falling learning rate and early stopping.
+
+use std::ops::Range;
+
+use lssflow_numerics::random::Stream;
+use ndarray::{Array2, Axis, s};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::head::Batch;
+use super::mlp::Workspace;
+use super::summary::Reference;
+use super::{Architecture, Compression, Estimator, SummaryShape, Training, score};
+use crate::Error;
+use crate::prior::PriorBox;
+use crate::simulator::{Bank, Rows};
+
+/// Limits on what is held in memory, however many simulations there are.
+const MAX_VALIDATION_ROWS: usize = 10_000;
+const FITTING_ROWS: usize = 12_000;
+const BATCHES_IN_MEMORY: usize = 32;
+/// A smaller fall in the mean validation loss is not progress.
+const MIN_PROGRESS: f64 = 1e-4;
+/// Training stops once the rate has fallen by more than this.
+const LOWEST_RATE_SHARE: f64 = 0.005;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Epoch {
+    /// Binary cross-entropy, averaged over heads.
+    pub training_loss: f64,
+    pub validation_loss: f64,
+    pub learning_rate: f64,
+}
+
+/// The caller owns the loop: call [`Trainer::epoch`] while [`Trainer::epochs_left`] is positive.
+pub struct Trainer<'a, B> {
+    bank: &'a B,
+    settings: &'a Training,
+    seed: u64,
+    estimator: Estimator,
+    /// The rows before this train, and the rest validate.
+    training_rows: usize,
+    validation: Vec<Examples>,
+    rate: f64,
+    stalled: usize,
+    /// The lowest validation loss so far, and its weights.
+    best: (f64, Vec<f32>),
+    pub history: Vec<Epoch>,
+}
+
+/// A batch, and the noisy data behind its features.
+struct Examples {
+    data: Array2<f32>,
+    batch: Batch,
+}
+
+impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
+    /// `heads` lists the quantities of each marginal, as indices into [`Rows::quantities`].
+    pub fn new(
+        bank: &'a B,
+        prior: &PriorBox,
+        heads: Vec<Vec<usize>>,
+        settings: &'a Training,
+        seed: u64,
+    ) -> Result<Self, B::Error> {
+        let held_out =
+            ((bank.count() as f64 * settings.validation).ceil() as usize).clamp(1, MAX_VALIDATION_ROWS);
+        let training_rows = bank.count().saturating_sub(held_out);
+        if training_rows < 10 * (prior.0.len() + 1) {
+            let message =
+                format!("{training_rows} training simulations are too few for {} parameters", prior.0.len());
+            return Err(Error(message).into());
+        }
+        let sample = bank.read(0..training_rows.min(FITTING_ROWS))?;
+        let estimator = untrained(&sample, prior, heads, settings, seed)?;
+        let mut trainer = Self {
+            bank,
+            settings,
+            seed,
+            estimator,
+            training_rows,
+            validation: vec![],
+            rate: settings.learning_rate,
+            stalled: 0,
+            best: (f64::INFINITY, vec![]),
+            history: vec![],
+        };
+        trainer.validation = trainer.examples(training_rows..bank.count(), "validation noise")?;
+        Ok(trainer)
+    }
+
+    /// Shuffles some rows into batches, with noise and contrasts drawn for `purpose`.
+    fn examples(&self, rows: Range<usize>, purpose: &str) -> Result<Vec<Examples>, B::Error> {
+        let (table, estimator, seed) = (self.bank.read(rows.clone())?, &self.estimator, self.seed);
+        let mut order: Vec<usize> = (0..table.count()).collect();
+        Stream::new(seed, &format!("{purpose}, order"), rows.start as u64).shuffle(&mut order);
+        let batches = order.par_chunks(self.settings.batch).enumerate().map(|(index, chosen)| {
+            let mut stream = Stream::new(seed, purpose, (rows.start + index) as u64);
+            let mut table = table.select(chosen);
+            table.add_noise(&mut stream);
+            let contrasts =
+                Array2::from_shape_simple_fn((2, chosen.len()), || match estimator.summary.reference() {
+                    Reference::Local => stream.normal() as f32,
+                    Reference::Uniform => stream.between(-1.0, 1.0) as f32,
+                });
+            let truths = estimator.architecture.scale(table.quantities.view()).mapv(|value| value as f32);
+            let features = estimator.summary.features(table.data.view());
+            Examples { data: table.data, batch: Batch { features, truths, contrasts } }
+        });
+        Ok(batches.collect())
+    }
+
+    /// `progress` hears how many rows are done, and may stop the epoch with an error.
+    pub fn epoch(&mut self, progress: impl Fn(usize) -> Result<(), B::Error>) -> Result<Epoch, B::Error> {
+        let purpose = format!("noise of epoch {}", self.history.len());
+        let window = self.settings.batch * BATCHES_IN_MEMORY;
+        let mut training_loss = 0.0;
+        for start in (0..self.training_rows).step_by(window) {
+            progress(start)?;
+            let mut examples = self.examples(start..self.training_rows.min(start + window), &purpose)?;
+            training_loss += self.descend(&mut examples) / self.training_rows as f64;
+        }
+        let epoch = Epoch { training_loss, validation_loss: self.validate(), learning_rate: self.rate };
+        if !epoch.validation_loss.is_finite() {
+            return Err(Error(format!("training diverged at learning rate {}", self.rate)).into());
+        }
+        self.stalled = if epoch.validation_loss < self.best.0 - MIN_PROGRESS { 0 } else { self.stalled + 1 };
+        if self.stalled >= self.settings.patience {
+            (self.rate, self.stalled) = (self.rate * self.settings.decay, 0);
+        }
+        if epoch.validation_loss < self.best.0 {
+            self.best = (epoch.validation_loss, self.estimator.weights_mut().map(|weight| *weight).collect());
+        }
+        self.history.push(epoch);
+        Ok(epoch)
+    }
+
+    /// One optimiser step a batch. Returns the loss summed over rows.
+    fn descend(&mut self, examples: &mut [Examples]) -> f64 {
+        let (Estimator { summary, heads, .. }, rate) = (&mut self.estimator, self.rate as f32);
+        if summary.learner().is_none() {
+            // Under a fixed summary the heads are independent, so each takes all the batches in turn.
+            let losses = heads.par_iter_mut().map_init(Workspace::default, |work, head| {
+                weighted_sum(examples, |batch| head.train(&**summary, batch, rate, false, work).0)
+            });
+            return mean(losses.collect());
+        }
+        let mut total = 0.0;
+        for Examples { data, batch } in examples {
+            batch.features = summary.features(data.view());
+            let steps = heads
+                .par_iter_mut()
+                .map_init(Workspace::default, |work, head| head.train(&**summary, batch, rate, true, work));
+            let (losses, gradients): (Vec<f64>, Vec<Array2<f32>>) = steps.unzip();
+            total += mean(losses) * data.nrows() as f64;
+            if let Some(learner) = summary.learner() {
+                let mut by_feature = Array2::zeros(batch.features.dim());
+                for (head, gradient) in heads.iter().zip(gradients) {
+                    let features = head.quantities.iter().flat_map(|&quantity| learner.features_of(quantity));
+                    features
+                        .zip(gradient.rows())
+                        .for_each(|(feature, part)| by_feature.row_mut(feature).scaled_add(1.0, &part));
+                }
+                learner.step(data.view(), by_feature.view(), rate);
+            }
+        }
+        total
+    }
+
+    fn validate(&mut self) -> f64 {
+        let Estimator { summary, heads, .. } = &mut self.estimator;
+        if summary.learner().is_some() {
+            self.validation
+                .par_iter_mut()
+                .for_each(|examples| examples.batch.features = summary.features(examples.data.view()));
+        }
+        let losses = heads.par_iter().map_init(Workspace::default, |work, head| {
+            weighted_sum(&self.validation, |batch| head.loss(&**summary, batch, work).0)
+        });
+        mean(losses.collect()) / (self.bank.count() - self.training_rows) as f64
+    }
+
+    /// Whether the rate has fallen far enough to stop early.
+    pub fn has_converged(&self) -> bool {
+        self.rate < LOWEST_RATE_SHARE * self.settings.learning_rate
+    }
+
+    /// Zero when training is over. Otherwise an estimate: one epoch of progress at each rate to come.
+    pub fn epochs_left(&self) -> usize {
+        let rates = std::iter::successors(Some(self.rate), |rate| Some(rate * self.settings.decay));
+        let to_come = rates
+            .take(self.settings.epochs)
+            .take_while(|&rate| rate >= LOWEST_RATE_SHARE * self.settings.learning_rate);
+        (to_come.count() * (self.settings.patience + 1)).min(self.settings.epochs - self.history.len())
+    }
+
+    /// The weights of the best epoch, for [`Estimator::load`].
+    pub fn finish(self) -> (Architecture, Vec<f32>) {
+        (self.estimator.architecture, self.best.1)
+    }
+}
+
+fn weighted_sum(examples: &[Examples], mut loss: impl FnMut(&Batch) -> f64) -> f64 {
+    examples.iter().map(|examples| loss(&examples.batch) * examples.data.nrows() as f64).sum()
+}
+
+fn mean(values: Vec<f64>) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// Sizes the network from a sample of the simulations, and fits the score summary to it.
+fn untrained(
+    sample: &Rows,
+    prior: &PriorBox,
+    heads: Vec<Vec<usize>>,
+    settings: &Training,
+    seed: u64,
+) -> Result<Estimator, Error> {
+    let parameters = prior.0.len();
+    let spans = sample.quantities.columns().into_iter().skip(parameters).map(|values| {
+        let (low, high) =
+            values.fold((f64::MAX, f64::MIN), |(low, high), &value| (low.min(value), high.max(value)));
+        let margin = 0.1 * (high - low) + 1e-9 * high.abs().max(1.0);
+        [low - margin, high + margin]
+    });
+    let scales = sample.data.var_axis(Axis(0), 0.0).iter().map(|variance| (variance + 1.0).sqrt()).collect();
+    let hidden = if settings.compression == Compression::Mlp { vec![256] } else { vec![] };
+    let mut architecture = Architecture {
+        ranges: prior.0.iter().copied().chain(spans).collect(),
+        parameters,
+        heads,
+        hidden: settings.hidden.clone(),
+        summary: SummaryShape::Learned { scales, hidden },
+    };
+    if settings.compression != Compression::Score {
+        return Ok(Estimator::new(architecture, seed));
+    }
+    let scaled = architecture.scale(sample.quantities.view());
+    let (terms, coefficients) = score::fit(
+        scaled.slice(s![..parameters, ..]),
+        sample.data.view(),
+        scaled.slice(s![parameters.., ..]),
+    )?;
+    architecture.summary = SummaryShape::Score { components: sample.data.ncols(), terms };
+    let mut estimator = Estimator::new(architecture, seed);
+    estimator
+        .summary
+        .weights()
+        .iter_mut()
+        .zip(coefficients)
+        .for_each(|(weight, value)| *weight = value as f32);
+    Ok(estimator)
+}

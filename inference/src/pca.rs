@@ -1,0 +1,73 @@
+//! Principal components of whitened, noiseless simulations (arXiv:2403.14750, Appendix A).
+//! The projection is orthonormal, so the noise on each component is a unit normal.
+
+use lssflow_numerics::linalg::{matmul, matmul_add, symmetric_eigen};
+use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
+use rayon::prelude::*;
+
+use crate::Error;
+use crate::noise::Noise;
+
+/// Which components to keep: those that pass both.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    /// The least rms over the simulations, in units of the noise.
+    pub min_signal: f64,
+    /// The least share of the sum of the singular values.
+    pub min_share: f64,
+}
+
+/// components = matrix × (data − mean)
+pub struct Projection {
+    pub mean: Array1<f32>,
+    /// Whitening and rotation together, [component, data].
+    pub matrix: Array2<f32>,
+}
+
+impl Projection {
+    /// Fits `data`, [simulation, entry]. Also returns the rms of every component, kept or not.
+    pub fn fit(mut data: Array2<f32>, noise: &dyn Noise, cut: Cut) -> Result<(Self, Array1<f64>), Error> {
+        const BLOCK: usize = 1024;
+        let (count, entries) = data.dim();
+        let mean = data.mean_axis(Axis(0)).ok_or_else(|| Error("there are no simulations".into()))?;
+        data.outer_iter_mut().collect::<Vec<_>>().into_par_iter().for_each(|mut row| {
+            let mut white: Vec<f64> =
+                row.iter().zip(&mean).map(|(&x, &mean)| f64::from(x) - f64::from(mean)).collect();
+            noise.whiten(&mut white);
+            row.zip_mut_with(&aview1(&white), |entry, &white| *entry = white as f32);
+        });
+        // The Gram matrix squares the condition number, so it is summed in f64.
+        let blocks = || data.axis_chunks_iter(Axis(1), BLOCK).map(|block| block.mapv(f64::from));
+        let mut gram = Array2::zeros((count, count));
+        blocks().for_each(|block| matmul_add(gram.view_mut(), block.view(), block.t()));
+        let (values, vectors) =
+            symmetric_eigen(gram.view()).ok_or_else(|| Error("a simulation is not finite".into()))?;
+
+        let singular = values.mapv(|value| value.max(0.0).sqrt());
+        let signal = &singular / (count as f64).sqrt();
+        // Below 10⁻⁶ of the first component lies the rounding of f32 simulations.
+        let floor = cut.min_signal.max(cut.min_share * signal.sum()).max(1e-6 * signal[0]);
+        let kept = signal.iter().take_while(|&&signal| signal > floor).count();
+        if kept == 0 {
+            return Err(Error(format!(
+                "no component passes the cut: across the prior, the data change by {:.2e} of the noise",
+                signal[0]
+            )));
+        }
+        let weights = &vectors.slice(s![.., ..kept]) / &singular.slice(s![..kept]);
+        let mut matrix = Array2::zeros((kept, entries));
+        for (out, block) in matrix.axis_chunks_iter_mut(Axis(1), BLOCK).zip(blocks()) {
+            matmul_add(out, weights.t(), block.view());
+        }
+        matrix
+            .rows_mut()
+            .into_iter()
+            .for_each(|row| noise.whiten_transposed(row.into_slice().expect("standard layout")));
+        Ok((Self { mean, matrix: matrix.mapv(|entry| entry as f32) }, signal))
+    }
+
+    /// [row, entry] → [row, component]
+    pub fn apply(&self, data: ArrayView2<f32>) -> Array2<f32> {
+        matmul((&data - &self.mean).view(), self.matrix.t())
+    }
+}

@@ -1,0 +1,70 @@
+//! `lssflow stages`: the reference, as Markdown, from the settings' own types.
+
+use lssflow::engine::{BadInput, Invalid, Kind, schema};
+use lssflow::stages::{Analysis, registry};
+use serde_json::Value;
+
+use super::columns;
+
+fn settings_table(schema: &Value) -> String {
+    let settings = schema::settings(schema);
+    if settings.is_empty() {
+        return "No settings.\n".into();
+    }
+    let rows = settings.into_iter().map(|setting| {
+        [format!("`{}`", setting.name), setting.allowed, setting.default.unwrap_or_default(), setting.about]
+    });
+    let rows = [["Setting", "Allowed", "Default", "Meaning"], ["---"; 4]]
+        .map(|row| row.map(String::from))
+        .into_iter()
+        .chain(rows);
+    columns(&rows.map(|row| row.map(|cell| format!("| {cell}")).to_vec()).collect::<Vec<_>>())
+}
+
+fn describe_kind(kind: &Kind<Analysis>) -> String {
+    let needs = |inherited: bool| {
+        kind.needs
+            .iter()
+            .filter(|need| need.inherited == inherited)
+            .map(|need| need.artefact)
+            .collect::<Vec<_>>()
+    };
+    let lists = [
+        ("Reads from `needs`", needs(false)),
+        ("Reads from upstream", needs(true)),
+        ("Makes", kind.makes.to_vec()),
+    ];
+    let lists = lists
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(title, names)| format!("- {title}: {}\n", names.join(", ")));
+    let schema = (kind.schema)();
+    format!(
+        "## {}\n\n{}\n\n{}\n{}",
+        kind.name,
+        schema::about(&schema),
+        lists.collect::<String>(),
+        settings_table(&schema)
+    )
+}
+
+pub fn describe(only: Option<&str>) -> Result<String, BadInput> {
+    let kinds = registry().kinds;
+    let Some(name) = only else {
+        let shared = format!(
+            "# Settings reference\n\n## Shared sections\n\n{}",
+            settings_table(&schema::schema_of::<Analysis>())
+        );
+        return Ok([shared]
+            .into_iter()
+            .chain(kinds.iter().map(describe_kind))
+            .collect::<Vec<_>>()
+            .join("\n"));
+    };
+    let unknown = || {
+        Invalid::setting("", format!("unknown kind `{name}`"))
+            .suggest(name, kinds.iter().map(|kind| kind.name))
+            .into()
+    };
+    kinds.iter().find(|kind| kind.name == name).map(describe_kind).ok_or_else(unknown)
+}

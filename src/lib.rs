@@ -1,0 +1,9 @@
+//! lssflow as a library.
+//!
+//! [`engine`] loads and runs pipelines, and [`stages::registry`] holds the built-in stage kinds.
+//! [`cosmology`] and [`inference`] work on their own, with no files and no cache.
+
+pub use lssflow_cosmology as cosmology;
+pub use lssflow_engine as engine;
+pub use lssflow_inference as inference;
+pub use lssflow_stages as stages;

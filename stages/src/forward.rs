@@ -1,0 +1,150 @@
+//! The forward model on direct solves, each of which is cached on its own.
+
+use anyhow::Result;
+use lssflow_cosmology::model::{ForwardModel, Model, Prediction, SolverName};
+use lssflow_cosmology::parameters::{Derived, Parameter, Point, Universe};
+use lssflow_cosmology::power::{PowerGrid, Transfer};
+use lssflow_cosmology::precision::SolverPrecision;
+use lssflow_cosmology::solver::{NativeSolver, Solver};
+use lssflow_engine::{Artefact, Code, Context, Part, Reader, Store, Writer};
+use lssflow_inference::fisher::stencil;
+use ndarray::{Array2, aview1};
+use serde::Serialize;
+
+use crate::artefacts::{Nz, Spectra};
+use crate::files::{ReadExt, WriteExt};
+
+/// The part of `model` that a Boltzmann solve depends on, named as in the file.
+#[derive(Clone, Copy, Serialize)]
+pub struct SolverSettings {
+    solver: SolverName,
+    #[serde(rename = "z.max")]
+    z_max: f64,
+    #[serde(rename = "precision.solver")]
+    precision: SolverPrecision,
+}
+
+impl SolverSettings {
+    pub fn of(model: &Model) -> Self {
+        Self { solver: model.solver, z_max: model.z.max, precision: model.precision.solver }
+    }
+
+    pub fn grid(&self) -> PowerGrid {
+        PowerGrid::new(self.z_max, &self.precision)
+    }
+
+    pub fn solve(self, context: &Context, universes: &[Universe]) -> Result<Vec<Transfer>> {
+        let mut parts: Vec<Solve> = Vec::new();
+        let mut part_of = |&universe: &Universe| {
+            parts.iter().position(|part| part.universe == universe).unwrap_or_else(|| {
+                parts.push(Solve { settings: self, universe });
+                parts.len() - 1
+            })
+        };
+        let indices: Vec<usize> = universes.iter().map(&mut part_of).collect();
+        let solved = context.parts(&parts)?;
+        indices.into_iter().map(|index| Ok(solved[index].load(context.store)?.0)).collect()
+    }
+}
+
+#[derive(Serialize)]
+struct Solve {
+    settings: SolverSettings,
+    universe: Universe,
+}
+
+struct Solution(Transfer);
+
+impl Artefact for Solution {
+    const NAME: &str = "transfer function";
+
+    fn write(&self, files: &mut Writer) -> Result<()> {
+        files.npy("transfer.npy", &self.0.0)
+    }
+
+    fn read(files: &Reader) -> Result<Self> {
+        Ok(Self(Transfer(files.npy("transfer.npy")?)))
+    }
+}
+
+impl Part for Solve {
+    const KIND: &str = "solves";
+    const CODE: Code = code!(; lssflow_cosmology);
+    type Output = Solution;
+
+    fn compute(&self, _: &Store) -> Result<Solution> {
+        let solver = match self.settings.solver {
+            SolverName::Native => NativeSolver(self.settings.precision),
+        };
+        Ok(Solution(solver.transfer(&self.universe, &self.settings.grid())?))
+    }
+}
+
+/// The forward model of a running stage that reads an [`Nz`].
+pub struct Direct<'a> {
+    pub forward: ForwardModel,
+    solver: SolverSettings,
+    context: &'a Context<'a>,
+}
+
+/// Derivatives by each varied parameter.
+pub struct Jacobian {
+    /// [parameter, data]
+    pub data: Array2<f64>,
+    /// [parameter, derived]
+    pub derived: Array2<f64>,
+}
+
+impl<'a> Direct<'a> {
+    pub fn new(model: &Model, context: &'a Context) -> Result<Self> {
+        Ok(Self {
+            forward: ForwardModel::new(model, &context.input::<Nz>()?.0)?,
+            solver: SolverSettings::of(model),
+            context,
+        })
+    }
+
+    pub fn transfers(&self, points: &[Point]) -> Result<Vec<Transfer>> {
+        let universes = points.iter().map(Point::universe).collect::<Result<Vec<_>, _>>()?;
+        self.solver.solve(self.context, &universes)
+    }
+
+    pub fn predict(&self, points: &[Point]) -> Result<Vec<Prediction>> {
+        points
+            .iter()
+            .zip(self.transfers(points)?)
+            .map(|(point, transfer)| Ok(self.forward.predict(point, &transfer)?))
+            .collect()
+    }
+
+    pub fn spectra(&self, point: &Point) -> Result<Spectra> {
+        let Prediction { spectra, derived } = self.predict(std::slice::from_ref(point))?.remove(0);
+        let parameters = point.0.iter().map(|(parameter, &value)| (parameter.to_string(), value));
+        let truth =
+            parameters.chain(Derived::ALL.map(|derived| derived.name().to_owned()).into_iter().zip(derived));
+        Ok(Spectra { layout: self.forward.layout.clone(), cls: spectra, truth: truth.collect() })
+    }
+
+    /// By finite differences, with each parameter's own step times `step_scale`.
+    pub fn jacobian(&self, centre: &Point, varied: &[Parameter], step_scale: f64) -> Result<Jacobian> {
+        let (mut points, mut weights) = (Vec::new(), Vec::new());
+        for (row, &parameter) in varied.iter().enumerate() {
+            let description = parameter.describe();
+            for (value, weight) in
+                stencil(centre.get(parameter)?, description.step * step_scale, description.range)
+            {
+                points.push(centre.with([(parameter, value)]));
+                weights.push((row, weight));
+            }
+        }
+        let mut jacobian = Jacobian {
+            data: Array2::zeros((varied.len(), self.forward.layout.entries())),
+            derived: Array2::zeros((varied.len(), Derived::ALL.len())),
+        };
+        for (prediction, (row, weight)) in self.predict(&points)?.into_iter().zip(weights) {
+            jacobian.data.row_mut(row).scaled_add(weight, &prediction.spectra.flatten());
+            jacobian.derived.row_mut(row).scaled_add(weight, &aview1(&prediction.derived));
+        }
+        Ok(jacobian)
+    }
+}

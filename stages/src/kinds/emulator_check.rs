@@ -1,0 +1,99 @@
+use anyhow::Result;
+use lssflow_cosmology::parameters::Point;
+use lssflow_cosmology::solver::Solver;
+use lssflow_engine::{Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_inference::fisher::Fisher;
+use lssflow_inference::noise::Noise;
+use lssflow_numerics::random::Stream;
+use ndarray::Array1;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Analysis;
+use crate::artefacts::{Covariance, Nz, Priors, TransferFit};
+use crate::forward::Direct;
+use crate::sections::Variation;
+
+/// Compares emulated spectra with direct solves at new points of the box, as χ² under the survey's
+/// covariance, and fails the run if they are too far apart.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The number of points. The emulator has seen none of them.
+    #[schemars(range(min = 3, max = 1000))]
+    count: usize,
+    /// The limit on the median χ².
+    #[schemars(range(min = 0, max = 100))]
+    median_chi2: f64,
+    /// The limit on the largest χ².
+    #[schemars(range(min = 0, max = 100))]
+    worst_chi2: f64,
+    /// The limit on any parameter's shift at the fiducial point, in σ.
+    #[schemars(range(min = 0, max = 10))]
+    shift: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { count: 24, median_chi2: 0.05, worst_chi2: 0.3, shift: 0.05 }
+    }
+}
+
+impl Stage for Settings {
+    const KIND: &str = "emulator_check";
+    const CODE: Code = code!("emulator_check"; lssflow_cosmology, lssflow_inference);
+    const NEEDS: &[Need] =
+        &[Need::of::<TransferFit>(), Need::of::<Nz>(), Need::of::<Covariance>(), Need::upstream::<Priors>()];
+    const MAKES: &[&str] = &[];
+    type Sections = Analysis;
+    type View = Variation;
+
+    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Variation, Invalid> {
+        setup.sections.variation()
+    }
+
+    fn run(&self, Variation { theory, varied }: &Variation, context: &Context) -> Result<()> {
+        let (direct, fiducial) = (Direct::new(&theory.model, context)?, &theory.parameters);
+        let (TransferFit { emulator, .. }, covariance) = (context.input()?, context.input::<Covariance>()?);
+        let prior = context.input::<Priors>()?.prior_box();
+        let draw = |index| {
+            fiducial.with(varied.iter().copied().zip(prior.sample(&mut Stream::new(
+                0,
+                "emulator check",
+                index,
+            ))))
+        };
+        let points: Vec<Point> =
+            [fiducial.clone()].into_iter().chain((0..self.count as u64).map(draw)).collect();
+        let errors = points.iter().zip(direct.predict(&points)?).map(|(point, exact)| {
+            let emulated = direct
+                .forward
+                .predict(point, &emulator.transfer(&point.universe()?, &direct.forward.grid)?)?;
+            let mut error = (emulated.spectra - exact.spectra).into_flat().to_vec();
+            covariance.whiten(&mut error);
+            Ok(Array1::from(error))
+        });
+        let errors = errors.collect::<Result<Vec<_>>>()?;
+
+        let mut chi2: Vec<f64> = errors[1..].iter().map(|error| error.dot(error)).collect();
+        chi2.sort_by(f64::total_cmp);
+        let (median, worst) =
+            (0.5 * (chi2[(self.count - 1) / 2] + chi2[self.count / 2]), chi2[self.count - 1]);
+        let shift = match Fisher::new(direct.jacobian(fiducial, varied, 1.0)?.data, &covariance) {
+            Ok(fisher) => fisher.shifts(errors[0].view()).fold(0f64, |most, shift| most.max(shift.abs())),
+            // No parameter can move by more than √χ².
+            Err(_) => errors[0].dot(&errors[0]).sqrt(),
+        };
+        let passed = median <= self.median_chi2 && worst <= self.worst_chi2 && shift <= self.shift;
+        let measured = format!("median χ² {median:.2e}, worst χ² {worst:.2e}, largest shift {shift:.4}σ");
+        if passed {
+            context.note(format!("passed: {measured}"));
+        } else {
+            let limits = format!("{}, {} and {}σ", self.median_chi2, self.worst_chi2, self.shift);
+            context.fail_check(format!("the emulator is too coarse for this survey: {measured}, against limits of {limits}; lower its tolerance"));
+        }
+        let result = json!({"passed": passed, "median_chi2": median, "worst_chi2": worst, "shift": shift, "chi2": chi2});
+        context.export(|files| files.json("check.json", &result))
+    }
+}

@@ -1,0 +1,45 @@
+use anyhow::Result;
+use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_numerics::linspace;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Analysis;
+use crate::artefacts::{Nz, Spectra};
+use crate::files::WriteExt;
+use crate::forward::Direct;
+use crate::sections::Theory;
+
+/// The noiseless spectra and the matter power at the fiducial parameters, from a direct solve.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {}
+
+impl Stage for Settings {
+    const KIND: &str = "fiducial";
+    const CODE: Code = code!("fiducial"; lssflow_cosmology);
+    const NEEDS: &[Need] = &[Need::of::<Nz>()];
+    const MAKES: &[&str] = &[Spectra::NAME];
+    type Sections = Analysis;
+    type View = Theory;
+
+    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Theory, Invalid> {
+        setup.sections.fiducial()
+    }
+
+    fn run(&self, Theory { model, parameters }: &Theory, context: &Context) -> Result<()> {
+        let direct = Direct::new(model, context)?;
+        context.output(&direct.spectra(parameters)?)?;
+
+        let k: Vec<f64> = linspace(-4.0, 1.3, 531).map(|exponent| 10f64.powf(exponent)).collect();
+        let z: Vec<f64> = linspace(0.0, model.z.max, 17).collect();
+        let transfer = direct.transfers(std::slice::from_ref(parameters))?.remove(0);
+        let [linear, nonlinear] = direct.forward.matter_power(parameters, &transfer, &k, &z)?;
+        context.export(|files| {
+            files.npy("k.npy", &k)?;
+            files.npy("z.npy", &z)?;
+            files.npy("p_lin.npy", &linear)?;
+            files.npy("p_nl.npy", &nonlinear)
+        })
+    }
+}

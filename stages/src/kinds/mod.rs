@@ -1,0 +1,37 @@
+//! The registry: one line a kind.
+
+mod covariance;
+mod coverage;
+mod emulator;
+mod emulator_check;
+mod fiducial;
+mod fisher;
+mod nz;
+mod observation;
+mod pca;
+mod posterior;
+mod priors;
+mod simulations;
+mod train;
+
+use lssflow_engine::Registry;
+
+use crate::Analysis;
+
+/// Every built-in kind. A program can add its own with [`Registry::with`].
+pub fn registry() -> Registry<Analysis> {
+    Registry::default()
+        .with::<nz::Settings>()
+        .with::<fiducial::Settings>()
+        .with::<covariance::Settings>()
+        .with::<observation::Settings>()
+        .with::<fisher::Settings>()
+        .with::<priors::Settings>()
+        .with::<emulator::Settings>()
+        .with::<emulator_check::Settings>()
+        .with::<simulations::Settings>()
+        .with::<pca::Settings>()
+        .with::<train::Settings>()
+        .with::<posterior::Settings>()
+        .with::<coverage::Settings>()
+}

@@ -1,0 +1,130 @@
+use anyhow::Result;
+use lssflow_cosmology::model::DataLayout;
+use lssflow_cosmology::redshifts::{PhotoZ, RedshiftBins, Sample};
+use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage};
+use lssflow_formats::nz_table::NzTable;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Analysis;
+use crate::artefacts::Nz;
+use crate::files::WriteExt;
+
+const MAX_BINS: usize = 40;
+const MAX_DATA_ENTRIES: usize = 120_000;
+const MAX_FILE_BYTES: u64 = 32 << 20;
+
+/// The redshift distribution of each tomographic bin, from a formula or a table.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The sample's median redshift. Default 0.9.
+    #[schemars(range(min = 0.05, max = 3))]
+    z_median: Option<f64>,
+    /// The bins' edges in photometric redshift.
+    #[schemars(length(min = 2, max = MAX_BINS + 1), inner(range(min = 0, max = 10)))]
+    edges: Option<Vec<f64>>,
+    /// In place of `edges`: this many equally populated bins. Default 10.
+    #[schemars(range(min = 1, max = MAX_BINS))]
+    #[serde(skip_serializing)]
+    bins: Option<usize>,
+    /// The first and last edge for `bins`. Default [0.001, 3].
+    #[schemars(inner(range(min = 0, max = 10)))]
+    #[serde(skip_serializing)]
+    range: Option<[f64; 2]>,
+    photo_z: Option<PhotoZ>,
+    /// In place of all the above: a text table with z, then one column a bin.
+    #[serde(skip_serializing)]
+    file: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct View {
+    /// The digest of the table's numbers, so that reformatting it reruns nothing.
+    file: Option<Digest>,
+    /// Follows from the settings, or from `file`.
+    #[serde(skip)]
+    bins: RedshiftBins,
+}
+
+impl Settings {
+    fn read_table(&self, name: &str, setup: &Setup<Analysis>) -> Result<View, Invalid> {
+        if self.z_median.is_some()
+            || self.edges.is_some()
+            || self.bins.is_some()
+            || self.range.is_some()
+            || self.photo_z.is_some()
+        {
+            return Err(Invalid::setting(
+                "file",
+                "a table leaves no use for z_median, edges, bins, range or photo_z",
+            )
+            .help("remove them; `edges: null` removes an inherited one"));
+        }
+        let refuse = |cause: &dyn std::fmt::Display| Invalid::setting("file", format!("{name}: {cause}"));
+        let NzTable { z, density } = NzTable::parse(&setup.read_text("file", name, MAX_FILE_BYTES)?)
+            .map_err(|error| refuse(&error))?;
+        if density.nrows() > MAX_BINS {
+            return Err(refuse(&format!("it has {} bins, and the limit is {MAX_BINS}", density.nrows())));
+        }
+        let numbers = [z.len() as f64].into_iter().chain(z.iter().chain(&density).copied());
+        let file = Some(Digest::of(&numbers.flat_map(f64::to_le_bytes).collect::<Vec<u8>>()));
+        Ok(View { file, bins: RedshiftBins::from_table(z, density).map_err(|error| refuse(&error))? })
+    }
+
+    fn apply_formula(&mut self) -> Result<View, Invalid> {
+        if self.edges.is_some() && (self.bins.is_some() || self.range.is_some()) {
+            return Err(Invalid::setting(
+                if self.bins.is_some() { "bins" } else { "range" },
+                "`edges` already decides the bins",
+            )
+            .help("remove one; `edges: null` removes an inherited list"));
+        }
+        let (sample, range) =
+            (Sample { z_median: *self.z_median.get_or_insert(0.9) }, self.range.unwrap_or([0.001, 3.0]));
+        let (key, given) = self.edges.as_deref().map_or(("range", &range[..]), |edges| ("edges", edges));
+        if let Some(i) = given.windows(2).position(|pair| pair[1] <= pair[0]) {
+            return Err(Invalid::setting(
+                &format!("{key}.{}", i + 1),
+                format!("{} is not above {}", given[i + 1], given[i]),
+            ));
+        }
+        let edges = self.edges.get_or_insert_with(|| sample.equal_edges(self.bins.unwrap_or(10), range));
+        let bins = sample
+            .bins(edges, self.photo_z.get_or_insert_default())
+            .map_err(|error| Invalid::setting(key, error))?;
+        Ok(View { file: None, bins })
+    }
+}
+
+impl Stage for Settings {
+    const KIND: &str = "nz";
+    const CODE: Code = code!("nz"; lssflow_cosmology);
+    const NEEDS: &[Need] = &[];
+    const MAKES: &[&str] = &[Nz::NAME];
+    type Sections = Analysis;
+    type View = View;
+
+    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
+        let view = match &self.file {
+            Some(name) => self.read_table(name, setup)?,
+            None => self.apply_formula()?,
+        };
+        let (model, bins) = (&setup.sections.model, view.bins.count());
+        view.bins.check_within(model.z.max).map_err(|error| Invalid::setting("", error))?;
+        let entries = DataLayout::new(bins, &model.ell).entries();
+        if entries > MAX_DATA_ENTRIES {
+            let message = format!(
+                "{bins} redshift bins make a data vector of {entries} numbers, and the limit is {MAX_DATA_ENTRIES}"
+            );
+            return Err(Invalid::section("model.ell.bins", message));
+        }
+        setup.sections.check_biases(bins)?;
+        Ok(view)
+    }
+
+    fn run(&self, view: &View, context: &Context) -> Result<()> {
+        context.output(&Nz(view.bins.clone()))?;
+        context.export(|files| self.edges.iter().try_for_each(|edges| files.npy("edges.npy", edges)))
+    }
+}

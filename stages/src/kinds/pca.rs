@@ -1,0 +1,57 @@
+use anyhow::Result;
+use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_inference::pca::{Cut, Projection};
+use lssflow_inference::simulator::Bank;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Analysis;
+use crate::artefacts::{Components, Covariance, PrincipalAxes, Simulations};
+use crate::files::WriteExt;
+
+/// The axes come from the first simulations. They are noiseless and of low rank, so these suffice.
+const FITTING_ROWS: usize = 1000;
+
+/// Whitens the simulations with the covariance, and projects them on their principal axes.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Drops components whose rms over the prior is below this, in units of the noise.
+    #[schemars(range(min = 0.001, max = 100))]
+    min_signal: f64,
+    /// Drops components below this share of the summed singular values. The paper has 0.001.
+    #[schemars(range(min = 0, max = 1))]
+    min_share: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { min_signal: 0.1, min_share: 0.0 }
+    }
+}
+
+impl Stage for Settings {
+    const KIND: &str = "pca";
+    const CODE: Code = code!("pca"; lssflow_cosmology, lssflow_inference);
+    const NEEDS: &[Need] = &[Need::of::<Simulations>(), Need::of::<Covariance>()];
+    const MAKES: &[&str] = &[PrincipalAxes::NAME, Components::NAME];
+    type Sections = Analysis;
+    type View = ();
+
+    fn prepare(&mut self, _: &Setup<Analysis>) -> Result<(), Invalid> {
+        Ok(())
+    }
+
+    fn run(&self, _: &(), context: &Context) -> Result<()> {
+        let (Simulations(table), covariance) = (context.input()?, context.input::<Covariance>()?);
+        let sample = table.open(context.store).read(0..table.index.count.min(FITTING_ROWS))?;
+        let (projection, signal) = Projection::fit(
+            sample.data,
+            &covariance,
+            Cut { min_signal: self.min_signal, min_share: self.min_share },
+        )?;
+        context.export(|files| files.npy("signal.npy", &signal))?;
+        let axes = context.output(&PrincipalAxes { projection })?;
+        context.output(&Components(table.project(context, &axes)?)).map(drop)
+    }
+}

@@ -1,0 +1,49 @@
+//! `summary.json`, which every stage that constrains parameters writes.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub const FILE: &str = "summary.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    /// A JSON object, in the model's order.
+    #[serde(serialize_with = "as_object", deserialize_with = "from_object")]
+    pub parameters: Vec<(String, Constraint)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Constraint {
+    pub mean: f64,
+    pub std: f64,
+    pub median: f64,
+    /// Equal-tailed intervals.
+    pub interval_68: [f64; 2],
+    pub interval_95: [f64; 2],
+    pub truth: Option<f64>,
+}
+
+impl Constraint {
+    /// `at_sigmas(n)` is the quantile at which a Gaussian would be n σ from its mean.
+    pub(crate) fn new((mean, std): (f64, f64), truth: Option<f64>, at_sigmas: impl Fn(f64) -> f64) -> Self {
+        let interval = |sigmas: f64| [-sigmas, sigmas].map(&at_sigmas);
+        Self {
+            mean,
+            std,
+            median: at_sigmas(0.0),
+            interval_68: interval(1.0),
+            interval_95: interval(2.0),
+            truth,
+        }
+    }
+}
+
+fn as_object<S: Serializer>(entries: &[(String, Constraint)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(entries.iter().map(|(name, constraint)| (name, constraint)))
+}
+
+fn from_object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Constraint)>, D::Error> {
+    let entries = serde_json::Map::deserialize(deserializer)?.into_iter();
+    entries
+        .map(|(name, value)| Ok((name, serde_json::from_value(value).map_err(serde::de::Error::custom)?)))
+        .collect()
+}
