@@ -5,11 +5,10 @@ use lssflow_numerics::random::Stream;
 use lssflow_numerics::simd::{dispatch, exp, ln};
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::mlp::{Adam, Mlp, Workspace};
-use super::summary::{Frame, Reference, Summary};
+use super::mlp::{Adam, Mlp, Rates, Workspace};
+use super::reference::Reference;
+use super::summary::{Frame, Summary};
 
-/// The local reference's width, in units of the frame.
-const CONTRAST_WIDTH: f32 = 1.5;
 /// Whitened coordinates are clipped here before the network sees them.
 const REACH: f32 = 7.0;
 
@@ -17,16 +16,26 @@ const REACH: f32 = 7.0;
 pub struct Batch {
     pub features: Array2<f32>,
     pub truths: Array2<f32>,
-    /// Two draws a row: unit normals for a local reference, else uniform on [−1, 1].
+    /// From [`Reference::draw`].
     pub contrasts: Array2<f32>,
+}
+
+/// Memory for a head's two networks.
+#[derive(Default)]
+pub struct Scratch {
+    network: Workspace,
+    tilt: Workspace,
 }
 
 #[derive(Clone)]
 pub struct Head {
     /// One or two indices into the quantities.
     pub quantities: Vec<usize>,
-    pub network: Mlp,
-    optimiser: Adam,
+    network: Mlp,
+    /// A term linear in u that [`Frame::gain`] does not scale. It learns the offset between a curved
+    /// posterior's peak and its mean, which is there far from the walls too.
+    tilt: Mlp,
+    optimisers: [Adam; 2],
     reference: Reference,
     /// Each quantity's support is ± this.
     limits: Vec<f32>,
@@ -53,11 +62,20 @@ impl Head {
         };
         Self {
             network: Mlp::new([&[inputs], hidden, &[1]].concat(), 0.0, stream),
-            optimiser: Adam::default(),
+            tilt: Mlp::new(vec![quantities.len(), 1], 0.0, stream),
+            optimisers: Default::default(),
             limits: quantities.iter().map(limit).collect(),
             quantities,
             reference,
         }
+    }
+
+    pub fn frame(&self, summary: &dyn Summary, features: ArrayView2<f32>) -> Frame {
+        summary.frame(features.as_standard_layout().view(), &self.quantities)
+    }
+
+    pub fn weights_mut(&mut self) -> impl Iterator<Item = &mut f32> {
+        self.network.weights.iter_mut().chain(&mut self.tilt.weights)
     }
 
     pub fn limit(&self, dimension: usize) -> f64 {
@@ -66,9 +84,9 @@ impl Head {
 
     /// The network's output at whitened coordinates `u`, [dimension, point]. The points cycle
     /// through the frame's rows.
-    fn correction<'a>(&self, frame: &Frame, u: &Array2<f32>, work: &'a mut Workspace) -> &'a [f32] {
+    fn correction(&self, frame: &Frame, u: &Array2<f32>, work: &mut Scratch) -> Vec<f32> {
         let (dimensions, points) = u.dim();
-        let input = self.network.input(work, points);
+        let input = self.network.input(&mut work.network, points);
         let (coordinates, context) =
             input.split_at_mut(coordinate_inputs(self.reference, dimensions) * points);
         let (linear, products) = coordinates.split_at_mut(dimensions * points);
@@ -89,53 +107,48 @@ impl Head {
                 values => input.chunks_mut(values.len()).for_each(|input| input.copy_from_slice(values)),
             }
         }
-        self.network.forward(work)
+        self.tilt.input(&mut work.tilt, points).copy_from_slice(linear);
+        let (mut outputs, tilts) =
+            (self.network.forward(&mut work.network).to_vec(), self.tilt.forward(&mut work.tilt));
+        scale_by_gain(&mut outputs, &frame.gain);
+        outputs.iter_mut().zip(tilts).for_each(|(output, tilt)| *output += tilt);
+        outputs
     }
 
     /// ln posterior, up to a constant, at `values`, [dimension, point], for a frame of one row.
-    pub fn ln_posterior(&self, frame: &Frame, values: ArrayView2<f32>, work: &mut Workspace) -> Vec<f32> {
+    pub fn ln_posterior(&self, frame: &Frame, values: ArrayView2<f32>, work: &mut Scratch) -> Vec<f32> {
         let u = whiten(frame, values);
-        let gaussian = if self.reference == Reference::Local { 0.5 } else { 0.0 };
-        let squares = u.pow2().sum_axis(Axis(0));
         self.correction(frame, &u, work)
             .iter()
-            .zip(squares)
-            .map(|(correction, square)| correction - gaussian * square)
+            .zip(self.reference.ln_guess(&u))
+            .map(|(correction, guess)| correction + guess)
             .collect()
     }
 
     /// The mean binary cross-entropy of a batch, and its gradient by the logits.
-    pub fn loss(&self, summary: &dyn Summary, batch: &Batch, work: &mut Workspace) -> (f64, Vec<f32>) {
+    pub fn loss(&self, frame: &Frame, batch: &Batch, work: &mut Scratch) -> (f64, Vec<f32>) {
         let (dimensions, rows) = (self.quantities.len(), batch.truths.ncols());
-        let frame = summary.frame(batch.features.view(), &self.quantities);
         let draws = batch.contrasts.slice(s![..dimensions, ..]);
         // True values fill the first half of the points, contrasts the second.
         let mut u = Array2::zeros((dimensions, 2 * rows));
         u.slice_mut(s![.., ..rows])
-            .assign(&whiten(&frame, batch.truths.select(Axis(0), &self.quantities).view()));
-        let (mut weights, mut logits) = (vec![0.5 / rows as f32; 2 * rows], vec![0.0; 2 * rows]);
+            .assign(&whiten(frame, batch.truths.select(Axis(0), &self.quantities).view()));
+        let mut weights = vec![0.5 / rows as f32; 2 * rows];
         match self.reference {
-            Reference::Uniform => u.slice_mut(s![.., rows..]).assign(&whiten(&frame, draws)),
+            Reference::Uniform => u.slice_mut(s![.., rows..]).assign(&whiten(frame, draws)),
             Reference::Local => {
-                let contrasts = &draws * CONTRAST_WIDTH;
-                u.slice_mut(s![.., rows..]).assign(&contrasts);
+                u.slice_mut(s![.., rows..]).assign(&draws);
                 // Outside the prior the posterior is known to vanish: there is nothing to learn.
-                for (values, &limit) in colour(&frame, contrasts).rows().into_iter().zip(&self.limits) {
+                for (values, &limit) in colour(frame, draws.to_owned()).rows().into_iter().zip(&self.limits) {
                     let values = values.to_slice().expect("standard layout");
                     weights[rows..]
                         .iter_mut()
                         .zip(values)
                         .for_each(|(weight, value)| *weight *= f32::from(value.abs() <= limit));
                 }
-                // ln (unit Gaussian / reference), which the network corrects.
-                let (offset, curvature) = (CONTRAST_WIDTH.ln(), 0.5 * (1.0 - CONTRAST_WIDTH.powi(-2)));
-                for u in u.rows() {
-                    let u = u.to_slice().expect("standard layout");
-                    logits.iter_mut().zip(u).for_each(|(logit, u)| *logit += offset - curvature * u * u);
-                }
             }
         }
-        let corrections = self.correction(&frame, &u, work);
+        let (mut logits, corrections) = (self.reference.ln_odds(&u), self.correction(frame, &u, work));
         dispatch(
             #[inline(always)]
             || {
@@ -158,20 +171,34 @@ impl Head {
         &mut self,
         summary: &dyn Summary,
         batch: &Batch,
-        rate: f32,
+        rates: Rates,
         by_context: bool,
-        work: &mut Workspace,
+        work: &mut Scratch,
     ) -> (f64, Array2<f32>) {
-        let (loss, by_logit) = self.loss(summary, batch, work);
+        let frame = self.frame(summary, batch.features.view());
+        let (loss, mut by_logit) = self.loss(&frame, batch, work);
+        self.tilt.backward(&mut work.tilt, &by_logit, self.quantities.len());
+        scale_by_gain(&mut by_logit, &frame.gain);
         let (dimensions, rows) = (self.quantities.len(), batch.truths.ncols());
         let unwanted = if by_context { 0 } else { summary.context_len(dimensions) };
-        let by_input =
-            self.network.backward(work, &by_logit, coordinate_inputs(self.reference, dimensions) + unwanted);
+        let by_input = self.network.backward(
+            &mut work.network,
+            &by_logit,
+            coordinate_inputs(self.reference, dimensions) + unwanted,
+        );
         let halves = ndarray::ArrayView3::from_shape((by_input.len() / (2 * rows), 2, rows), by_input)
             .expect("whole rows");
         let gradient = halves.sum_axis(Axis(1));
-        self.optimiser.step(&mut self.network, work, rate);
+        self.optimisers[0].step(&mut self.network, &work.network, rates);
+        self.optimisers[1].step(&mut self.tilt, &work.tilt, rates);
         (loss, gradient)
+    }
+}
+
+/// The points cycle through the rows.
+fn scale_by_gain(points: &mut [f32], gain: &[f32]) {
+    for points in points.chunks_mut(gain.len()) {
+        points.iter_mut().zip(gain).for_each(|(value, gain)| *value *= gain);
     }
 }
 

@@ -5,8 +5,9 @@ use std::ops::Range;
 use lssflow_numerics::random::Stream;
 use ndarray::{Array2, ArrayView2, Axis};
 
-use super::mlp::{Adam, Mlp, Workspace};
-use super::summary::{Frame, Learner, Reference, Summary};
+use super::mlp::{Adam, Mlp, Rates, Workspace};
+use super::reference::Reference;
+use super::summary::{Frame, Learner, Summary};
 
 const FEATURES_EACH: usize = 2;
 /// The standard deviation of a uniform on [−1, 1].
@@ -54,6 +55,7 @@ impl Summary for LearnedSummary {
         Frame {
             centre: Array2::zeros((quantities.len(), features.ncols())),
             lower: Array2::from_shape_fn(shape, |(entry, _)| if entry == 1 { 0.0 } else { UNIFORM_STD }),
+            gain: vec![1.0; features.ncols()],
             context: features.select(Axis(0), &own),
         }
     }
@@ -72,10 +74,10 @@ impl Learner for LearnedSummary {
         FEATURES_EACH * quantity..FEATURES_EACH * (quantity + 1)
     }
 
-    fn step(&mut self, data: ArrayView2<f32>, by_feature: ArrayView2<f32>, rate: f32) {
+    fn step(&mut self, data: ArrayView2<f32>, by_feature: ArrayView2<f32>, rates: Rates) {
         let mut work = Workspace::default();
         self.forward(data, &mut work);
         self.network.backward(&mut work, by_feature.as_slice().expect("standard layout"), self.scales.len());
-        self.optimiser.step(&mut self.network, &work, rate);
+        self.optimiser.step(&mut self.network, &work, rates);
     }
 }

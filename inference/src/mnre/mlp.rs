@@ -113,6 +113,13 @@ impl Mlp {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Rates {
+    pub learning: f32,
+    /// Each step shrinks the weights by this times `learning` (Loshchilov & Hutter 2019).
+    pub weight_decay: f32,
+}
+
 #[derive(Clone, Default)]
 pub struct Adam {
     steps: i32,
@@ -122,14 +129,16 @@ pub struct Adam {
 
 impl Adam {
     /// Applies the gradient that [`Mlp::backward`] left in `work`.
-    pub fn step(&mut self, network: &mut Mlp, work: &Workspace, rate: f32) {
+    pub fn step(&mut self, network: &mut Mlp, work: &Workspace, rates: Rates) {
         const DECAY: [f32; 2] = [0.9, 0.999];
-        // A dead unit's moments would decay into subnormal numbers, which are slow.
+        // A dead unit's weights and moments would decay into subnormal numbers, which are slow.
         const FLOOR: f32 = 1e-16;
         self.steps += 1;
         self.mean.resize(network.weights.len(), 0.0);
         self.square.resize(network.weights.len(), 0.0);
-        let rate = rate * (1.0 - DECAY[1].powi(self.steps)).sqrt() / (1.0 - DECAY[0].powi(self.steps));
+        let shrink = 1.0 - rates.learning * rates.weight_decay;
+        let rate =
+            rates.learning * (1.0 - DECAY[1].powi(self.steps)).sqrt() / (1.0 - DECAY[0].powi(self.steps));
         let entries =
             network.weights.iter_mut().zip(&work.gradient).zip(self.mean.iter_mut().zip(&mut self.square));
         dispatch(
@@ -138,7 +147,7 @@ impl Adam {
                 for ((weight, &gradient), (mean, square)) in entries {
                     *mean = DECAY[0] * *mean + (1.0 - DECAY[0]) * (gradient + FLOOR);
                     *square = DECAY[1] * *square + (1.0 - DECAY[1]) * (gradient * gradient + FLOOR);
-                    *weight -= rate * *mean / square.sqrt();
+                    *weight = shrink * (*weight + FLOOR) - rate * *mean / square.sqrt();
                 }
             },
         );

@@ -7,6 +7,7 @@ mod head;
 mod learned;
 mod mlp;
 mod posterior;
+mod reference;
 mod score;
 mod settings;
 mod summary;
@@ -107,9 +108,6 @@ impl Estimator {
 
     /// The summary's weights, then each head's.
     fn weights_mut(&mut self) -> impl Iterator<Item = &mut f32> {
-        self.summary
-            .weights()
-            .iter_mut()
-            .chain(self.heads.iter_mut().flat_map(|head| &mut head.network.weights))
+        self.summary.weights().iter_mut().chain(self.heads.iter_mut().flat_map(Head::weights_mut))
     }
 }

@@ -4,8 +4,7 @@ use lssflow_numerics::linspace;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::Estimator;
-use super::head::Head;
-use super::mlp::Workspace;
+use super::head::{Head, Scratch};
 use super::summary::Frame;
 use crate::marginal::{Ellipse, JointMarginal, Marginal};
 
@@ -36,7 +35,7 @@ impl Posteriors<'_> {
     fn head(&self, observation: usize, head: usize) -> (&Head, Frame) {
         let (head, features) =
             (&self.estimator.heads[head], self.features.slice(s![.., observation..=observation]));
-        (head, self.estimator.summary.frame(features.as_standard_layout().view(), &head.quantities))
+        (head, head.frame(&*self.estimator.summary, features))
     }
 
     /// The posterior of a head with one quantity.
@@ -98,7 +97,7 @@ impl Posteriors<'_> {
 
 /// The posterior at `points`, [dimension, point], with its peak at 1.
 fn density(head: &Head, frame: &Frame, points: ArrayView2<f32>) -> Array1<f64> {
-    let mut work = Workspace::default();
+    let mut work = Scratch::default();
     let blocks = points.axis_chunks_iter(Axis(1), 512);
     let values: Vec<f32> = blocks.flat_map(|block| head.ln_posterior(frame, block, &mut work)).collect();
     let peak = values.iter().copied().fold(f32::MIN, f32::max);

@@ -23,6 +23,8 @@ pub struct Training {
     pub hidden: Vec<usize>,
     pub batch: usize,
     pub learning_rate: f64,
+    /// Pulls each head towards its reference, where the simulations say little.
+    pub weight_decay: f64,
     /// The rate is multiplied by `decay` after `patience` epochs without progress.
     pub decay: f64,
     pub patience: usize,
@@ -40,15 +42,21 @@ impl Training {
             hidden: vec![64; 4],
             batch: 256,
             learning_rate: 1e-3,
+            weight_decay: 0.0,
             decay: 0.1,
             patience: 3,
             epochs: 40,
             validation: 0.2,
         };
         match compression {
-            Compression::Score => {
-                Self { hidden: vec![32; 2], learning_rate: 3e-3, decay: 0.2, patience: 1, ..paper }
-            }
+            Compression::Score => Self {
+                hidden: vec![32; 2],
+                learning_rate: 0.01,
+                weight_decay: 0.05,
+                decay: 0.2,
+                patience: 1,
+                ..paper
+            },
             Compression::Linear | Compression::Mlp => paper,
         }
     }

@@ -4,15 +4,8 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
-/// The distribution that a head learns to tell the posterior from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reference {
-    /// Uniform over the quantities' range: the prior, as in the paper.
-    Uniform,
-    /// A Gaussian a little wider than the [`Frame`]. Every contrast is then informative, and the
-    /// head only has to learn a small correction.
-    Local,
-}
+use super::mlp::Rates;
+use super::reference::Reference;
 
 /// For each row, the coordinates of a head's one or two quantities: θ = centre + L u.
 pub struct Frame {
@@ -22,6 +15,9 @@ pub struct Frame {
     pub lower: Array2<f32>,
     /// The head's other inputs, [input, row].
     pub context: Array2<f32>,
+    /// Scales the network's output in each row. It is small where the guess should already be good,
+    /// so that corrections learned elsewhere do not leak in.
+    pub gain: Vec<f32>,
 }
 
 pub trait Summary: Send + Sync {
@@ -49,5 +45,5 @@ pub trait Learner {
     fn features_of(&self, quantity: usize) -> Range<usize>;
 
     /// One optimiser step, given the loss's gradient by the features of `data`.
-    fn step(&mut self, data: ArrayView2<f32>, by_feature: ArrayView2<f32>, rate: f32);
+    fn step(&mut self, data: ArrayView2<f32>, by_feature: ArrayView2<f32>, rates: Rates);
 }

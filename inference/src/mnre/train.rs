@@ -7,9 +7,9 @@ use ndarray::{Array2, Axis, s};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::head::Batch;
-use super::mlp::Workspace;
-use super::summary::Reference;
+use super::head::{Batch, Scratch};
+use super::mlp::Rates;
+
 use super::{Architecture, Compression, Estimator, SummaryShape, Training, score};
 use crate::Error;
 use crate::prior::PriorBox;
@@ -46,6 +46,8 @@ pub struct Trainer<'a, B> {
     /// The lowest validation loss so far, and its weights.
     best: (f64, Vec<f32>),
     pub history: Vec<Epoch>,
+    /// The mean χ² by which the score summary's fit misses the simulations.
+    pub misfit: f64,
 }
 
 /// A batch, and the noisy data behind its features.
@@ -72,7 +74,7 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
             return Err(Error(message).into());
         }
         let sample = bank.read(0..training_rows.min(FITTING_ROWS))?;
-        let estimator = untrained(&sample, prior, heads, settings, seed)?;
+        let (estimator, misfit) = untrained(&sample, prior, heads, settings, seed)?;
         let mut trainer = Self {
             bank,
             settings,
@@ -84,6 +86,7 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
             stalled: 0,
             best: (f64::INFINITY, vec![]),
             history: vec![],
+            misfit,
         };
         trainer.validation = trainer.examples(training_rows..bank.count(), "validation noise")?;
         Ok(trainer)
@@ -98,11 +101,7 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
             let mut stream = Stream::new(seed, purpose, (rows.start + index) as u64);
             let mut table = table.select(chosen);
             table.add_noise(&mut stream);
-            let contrasts =
-                Array2::from_shape_simple_fn((2, chosen.len()), || match estimator.summary.reference() {
-                    Reference::Local => stream.normal() as f32,
-                    Reference::Uniform => stream.between(-1.0, 1.0) as f32,
-                });
+            let contrasts = estimator.summary.reference().draw(chosen.len(), &mut stream);
             let truths = estimator.architecture.scale(table.quantities.view()).mapv(|value| value as f32);
             let features = estimator.summary.features(table.data.view());
             Examples { data: table.data, batch: Batch { features, truths, contrasts } }
@@ -137,11 +136,12 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
 
     /// One optimiser step a batch. Returns the loss summed over rows.
     fn descend(&mut self, examples: &mut [Examples]) -> f64 {
-        let (Estimator { summary, heads, .. }, rate) = (&mut self.estimator, self.rate as f32);
+        let Estimator { summary, heads, .. } = &mut self.estimator;
+        let rates = Rates { learning: self.rate as f32, weight_decay: self.settings.weight_decay as f32 };
         if summary.learner().is_none() {
             // Under a fixed summary the heads are independent, so each takes all the batches in turn.
-            let losses = heads.par_iter_mut().map_init(Workspace::default, |work, head| {
-                weighted_sum(examples, |batch| head.train(&**summary, batch, rate, false, work).0)
+            let losses = heads.par_iter_mut().map_init(Scratch::default, |work, head| {
+                weighted_sum(examples, |batch| head.train(&**summary, batch, rates, false, work).0)
             });
             return mean(losses.collect());
         }
@@ -150,7 +150,7 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
             batch.features = summary.features(data.view());
             let steps = heads
                 .par_iter_mut()
-                .map_init(Workspace::default, |work, head| head.train(&**summary, batch, rate, true, work));
+                .map_init(Scratch::default, |work, head| head.train(&**summary, batch, rates, true, work));
             let (losses, gradients): (Vec<f64>, Vec<Array2<f32>>) = steps.unzip();
             total += mean(losses) * data.nrows() as f64;
             if let Some(learner) = summary.learner() {
@@ -161,7 +161,7 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
                         .zip(gradient.rows())
                         .for_each(|(feature, part)| by_feature.row_mut(feature).scaled_add(1.0, &part));
                 }
-                learner.step(data.view(), by_feature.view(), rate);
+                learner.step(data.view(), by_feature.view(), rates);
             }
         }
         total
@@ -174,8 +174,10 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
                 .par_iter_mut()
                 .for_each(|examples| examples.batch.features = summary.features(examples.data.view()));
         }
-        let losses = heads.par_iter().map_init(Workspace::default, |work, head| {
-            weighted_sum(&self.validation, |batch| head.loss(&**summary, batch, work).0)
+        let losses = heads.par_iter().map_init(Scratch::default, |work, head| {
+            weighted_sum(&self.validation, |batch| {
+                head.loss(&head.frame(&**summary, batch.features.view()), batch, work).0
+            })
         });
         mean(losses.collect()) / (self.bank.count() - self.training_rows) as f64
     }
@@ -209,13 +211,14 @@ fn mean(values: Vec<f64>) -> f64 {
 }
 
 /// Sizes the network from a sample of the simulations, and fits the score summary to it.
+/// Also returns [`Trainer::misfit`].
 fn untrained(
     sample: &Rows,
     prior: &PriorBox,
     heads: Vec<Vec<usize>>,
     settings: &Training,
     seed: u64,
-) -> Result<Estimator, Error> {
+) -> Result<(Estimator, f64), Error> {
     let parameters = prior.0.len();
     let spans = sample.quantities.columns().into_iter().skip(parameters).map(|values| {
         let (low, high) =
@@ -233,21 +236,16 @@ fn untrained(
         summary: SummaryShape::Learned { scales, hidden },
     };
     if settings.compression != Compression::Score {
-        return Ok(Estimator::new(architecture, seed));
+        return Ok((Estimator::new(architecture, seed), 0.0));
     }
     let scaled = architecture.scale(sample.quantities.view());
-    let (terms, coefficients) = score::fit(
+    let score::Fit { terms, weights, misfit } = score::fit(
         scaled.slice(s![..parameters, ..]),
         sample.data.view(),
         scaled.slice(s![parameters.., ..]),
     )?;
     architecture.summary = SummaryShape::Score { components: sample.data.ncols(), terms };
     let mut estimator = Estimator::new(architecture, seed);
-    estimator
-        .summary
-        .weights()
-        .iter_mut()
-        .zip(coefficients)
-        .for_each(|(weight, value)| *weight = value as f32);
-    Ok(estimator)
+    estimator.summary.weights().iter_mut().zip(weights).for_each(|(weight, value)| *weight = value as f32);
+    Ok((estimator, misfit))
 }

@@ -29,10 +29,14 @@ pub struct Settings {
     #[schemars(range(min = 8, max = 2048))]
     #[serde(skip_serializing)]
     batch: Option<usize>,
-    /// Adam's first rate. Default 0.003; 0.001.
+    /// Adam's first rate. Default 0.01; 0.001.
     #[schemars(range(min = 1e-6, max = 1))]
     #[serde(skip_serializing)]
     learning_rate: Option<f64>,
+    /// Decoupled weight decay. Default 0.05; 0.
+    #[schemars(range(min = 0, max = 1))]
+    #[serde(skip_serializing)]
+    weight_decay: Option<f64>,
     /// Epochs without progress before the rate falls. Default 1; 3.
     #[schemars(range(min = 1, max = 1000))]
     #[serde(skip_serializing)]
@@ -62,6 +66,7 @@ impl Default for Settings {
             hidden: None,
             batch: None,
             learning_rate: None,
+            weight_decay: None,
             patience: None,
             decay: None,
             epochs: None,
@@ -102,6 +107,7 @@ impl Stage for Settings {
             hidden: self.hidden.clone().unwrap_or(defaults.hidden),
             batch: self.batch.unwrap_or(defaults.batch),
             learning_rate: self.learning_rate.unwrap_or(defaults.learning_rate),
+            weight_decay: self.weight_decay.unwrap_or(defaults.weight_decay),
             decay: self.decay.unwrap_or(defaults.decay),
             patience: self.patience.unwrap_or(defaults.patience),
             epochs: self.epochs.unwrap_or(defaults.epochs),
@@ -128,6 +134,9 @@ impl Stage for Settings {
             trainer.epoch(|rows| {
                 context.progress(&activity, done * table.index.count + rows, planned * table.index.count)
             })?;
+        }
+        if trainer.misfit > 0.5 {
+            context.note(format!("the compression misses the simulations by χ² ≈ {:.2}, so posteriors may be wider than the exact ones; narrow the priors, or add simulations", trainer.misfit));
         }
         if !trainer.has_converged() {
             context.note(format!(

@@ -10,17 +10,21 @@ mod truncated;
 
 use std::sync::OnceLock;
 
+use lssflow_numerics::linalg::matmul;
 use lssflow_numerics::polynomial::{Basis, Powers};
 use lssflow_numerics::simd::*;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::summary::{Frame, Reference, Summary};
+use super::reference::Reference;
+use super::summary::{Frame, Summary};
 use surrogate::Surrogate;
-pub use surrogate::fit;
+pub use surrogate::{Fit, fit};
 use truncated::{Site, Symmetric, refine};
 
 /// The likelihood's weight in each pass. The first linearisations are far off, so they count less.
-const TEMPERING: [f64; 7] = [0.01, 0.3, 1.0, 1.0, 1.0, 1.0, 1.0];
+const TEMPERING: [f64; 7] = [0.003, 0.1, 1.0, 1.0, 1.0, 1.0, 1.0];
+/// [`Frame::gain`] far from every wall.
+const LEAST_GAIN: f32 = 0.2;
 /// Rows that share one evaluation of the surrogate.
 const BLOCK: usize = 64;
 
@@ -31,21 +35,21 @@ pub struct ScoreSummary {
     quantities: usize,
     components: usize,
     terms: Vec<Powers>,
-    /// [term, component then derived]
-    coefficients: Array2<f32>,
+    /// As [`Fit::weights`].
+    weights: Array2<f32>,
     surrogate: OnceLock<Surrogate>,
 }
 
 impl ScoreSummary {
-    /// The coefficients are set through [`Summary::weights`].
+    /// The fit is supplied through [`Summary::weights`].
     pub fn new(parameters: usize, quantities: usize, components: usize, terms: &[Powers]) -> Self {
-        let coefficients = Array2::zeros((terms.len(), components + quantities - parameters));
+        let weights = Array2::zeros((terms.len() + components, components + quantities - parameters));
         Self {
             parameters,
             quantities,
             components,
             terms: terms.to_vec(),
-            coefficients,
+            weights,
             surrogate: OnceLock::new(),
         }
     }
@@ -192,9 +196,14 @@ impl Summary for ScoreSummary {
     }
 
     fn features(&self, data: ArrayView2<f32>) -> Array2<f32> {
-        let surrogate = (self.surrogate).get_or_init(|| {
-            Surrogate::new(Basis::from_terms(self.parameters, &self.terms), self.coefficients.view())
+        let whitener = self.weights.slice(s![self.terms.len().., ..self.components]);
+        let surrogate = self.surrogate.get_or_init(|| {
+            let mut coefficients = self.weights.slice(s![..self.terms.len(), ..]).to_owned();
+            let whitened = matmul(coefficients.slice(s![.., ..self.components]), whitener);
+            coefficients.slice_mut(s![.., ..self.components]).assign(&whitened);
+            Surrogate::new(Basis::from_terms(self.parameters, &self.terms), coefficients.view())
         });
+        let data = matmul(data, whitener);
         let height = self.correlation_row(self.quantities, 0);
         let mut features = Array2::zeros((height, data.nrows()));
         for (mut out, rows) in
@@ -269,15 +278,25 @@ impl Summary for ScoreSummary {
                 }
             },
         );
+        let mut gain = vec![0.0; rows];
+        for cumulant in context[3 * dimensions * rows..].chunks(rows) {
+            gain.iter_mut().zip(cumulant).for_each(|(sum, value)| *sum += value.abs());
+        }
+        gain.iter_mut().for_each(|sum| *sum = LEAST_GAIN + sum.sqrt());
         lower.truncate((2 * dimensions - 1) * rows);
         let matrix = |values: Vec<f32>| {
             Array2::from_shape_vec((values.len() / rows, rows), values).expect("whole rows")
         };
-        Frame { centre: features.select(Axis(0), quantities), lower: matrix(lower), context: matrix(context) }
+        Frame {
+            centre: features.select(Axis(0), quantities),
+            lower: matrix(lower),
+            context: matrix(context),
+            gain,
+        }
     }
 
     fn weights(&mut self) -> &mut [f32] {
         self.surrogate.take();
-        self.coefficients.as_slice_mut().expect("standard layout")
+        self.weights.as_slice_mut().expect("standard layout")
     }
 }

@@ -1,7 +1,7 @@
 //! A sparse polynomial fit of the noiseless components, and of the derived values, to the
 //! parameters. It supplies the derivatives that the simulator does not.
 
-use lssflow_numerics::linalg::{matmul, matmul_into};
+use lssflow_numerics::linalg::{cholesky, invert_lower, matmul, matmul_into};
 use lssflow_numerics::polynomial::{Basis, Powers, least_squares};
 use lssflow_numerics::simd::dispatch;
 use ndarray::{Array1, Array2, Array3, ArrayView2, Axis, concatenate, s};
@@ -9,45 +9,67 @@ use rayon::prelude::*;
 
 use crate::Error;
 
-const MAX_TERMS: usize = 1500;
+const MAX_TERMS: usize = 2400;
 const MAX_POWER: u8 = 8;
 /// A term is worth adding if it lowers the mean χ² of the fit by this.
 const MIN_GAIN: f64 = 1e-4;
 /// Errors in a derived value count as if the data measured it to 1% of its half-range.
 const DERIVED_WEIGHT: f64 = 100.0;
 
+pub struct Fit {
+    pub terms: Vec<Powers>,
+    /// Columns are the components, then the derived values. A row for each term holds its
+    /// coefficients. Below those lies a matrix that whitens noise and the fit's error together, so
+    /// that where the fit is poor the summary is wide, not wrong.
+    pub weights: Array2<f64>,
+    /// The mean χ² of the fit.
+    pub misfit: f64,
+}
+
 /// Grows the set of terms greedily. `parameters` and `derived` are [·, row], `data` is
-/// [row, component]. Returns the terms and their coefficients, [term, component then derived].
+/// [row, component].
 pub fn fit(
     parameters: ArrayView2<f64>,
     data: ArrayView2<f32>,
     derived: ArrayView2<f64>,
-) -> Result<(Vec<Powers>, Array2<f64>), Error> {
-    let rows = parameters.ncols();
+) -> Result<Fit, Error> {
+    let (rows, components) = data.dim();
     let targets = concatenate![Axis(1), data.mapv(f64::from), &derived.t() * DERIVED_WEIGHT];
     let (budget, legendre) = (MAX_TERMS.min(rows / 4), legendre_table(parameters));
+    let singular = || Error("the simulations do not span the prior".into());
     let mut basis = Basis::total_degree(parameters.nrows(), 1);
     loop {
-        let terms = basis.evaluate(parameters);
-        let mut coefficients = least_squares(terms.view(), targets.view())
-            .ok_or_else(|| Error("the simulations do not span the prior".into()))?;
-        let residuals = (&targets - &matmul(terms.t(), coefficients.view())).mapv(|residual| residual as f32);
+        let (values, size) = (basis.evaluate(parameters), basis.terms().len());
+        let coefficients = least_squares(values.view(), targets.view()).ok_or_else(singular)?;
+        let residuals = &targets - &matmul(values.t(), coefficients.view());
         // A useless term gains 1/rows of what is left by chance.
-        let threshold = MIN_GAIN.max(4.0 * f64::from(residuals.pow2().sum()) / (rows * rows) as f64);
-        let size = basis.terms().len();
-        for (_, powers) in ranked_candidates(&basis, &legendre, residuals.view())
-            .iter()
-            .take_while(|(gain, _)| *gain > threshold)
-        {
-            if basis.terms().len() < budget {
+        let threshold = MIN_GAIN.max(4.0 * residuals.pow2().sum() / (rows * rows) as f64);
+        // Growing in steps leaves room for good terms that are not yet next to the basis.
+        let room = budget.min(size + size / 2 + 60);
+        let candidates =
+            ranked_candidates(&basis, &legendre, residuals.mapv(|residual| residual as f32).view());
+        for (_, powers) in candidates.iter().take_while(|(gain, _)| *gain > threshold) {
+            if basis.terms().len() < room {
                 basis.insert(powers);
             }
         }
-        // Stop when a round would add under 3%.
-        if (basis.terms().len() - size) * 32 <= size {
-            coefficients.slice_mut(s![.., data.ncols()..]).mapv_inplace(|value| value / DERIVED_WEIGHT);
-            return Ok((basis.terms()[..size].to_vec(), coefficients));
+        // Go on while a round adds over 3%.
+        if (basis.terms().len() - size) * 32 > size {
+            continue;
         }
+        let errors = residuals.slice(s![.., ..components]);
+        // Scaled to the error expected on rows that the fit has not seen.
+        let error_covariance = matmul(errors.t(), errors) * (rows as f64 / ((rows - size) as f64).powi(2));
+        let lower =
+            cholesky((Array2::<f64>::eye(components) + &error_covariance).view()).ok_or_else(singular)?;
+        let mut weights = concatenate![Axis(0), coefficients, Array2::zeros((components, targets.ncols()))];
+        weights.slice_mut(s![.., components..]).mapv_inplace(|value| value / DERIVED_WEIGHT);
+        weights.slice_mut(s![size.., ..components]).assign(&invert_lower(lower.view()).t());
+        return Ok(Fit {
+            terms: basis.terms()[..size].to_vec(),
+            weights,
+            misfit: error_covariance.diag().sum(),
+        });
     }
 }
 
