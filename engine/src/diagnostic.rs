@@ -98,7 +98,7 @@ impl Source {
             miette::Report::new(diagnostic).with_source_code(NamedSource::new(&self.name, self.text.clone()));
         let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor())
             .with_wrap_lines(false)
-            .with_context_lines(0);
+            .with_context_lines(1);
         let mut text = String::new();
         match handler.render_report(&mut text, report.as_ref()) {
             Ok(()) => BadInput(text.trim().trim_start_matches("× ").to_owned()),

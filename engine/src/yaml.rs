@@ -30,13 +30,21 @@ impl Entry {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let content =
             serde_saphyr::from_str_with_options(&source.text[start..], options).map_err(|error| {
-                let span = error.location().map_or(0..0, span_of);
+                // A syntax error has a line and a column, but no byte offset.
+                let (line, column) =
+                    error.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
+                let skipped: usize = source.text[start..]
+                    .split_inclusive('\n')
+                    .take(line.saturating_sub(1))
+                    .map(str::len)
+                    .sum();
+                let rest = &source.text[start + skipped..];
+                let offset = start
+                    + skipped
+                    + rest.char_indices().nth(column.saturating_sub(1)).map_or(rest.len(), |(i, _)| i);
                 let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                source.complain(
-                    start + span.start..start + span.end,
-                    &format!("this is not valid YAML: {message}"),
-                    None,
-                )
+                let cause = message.trim_end_matches(&format!(" at line {line}, column {column}"));
+                source.complain(offset..offset, &format!("this is not valid YAML: {cause}"), None)
             })?;
         let mut entry = Self { source: 0, span: 0..0, content };
         entry.move_to(index, start);

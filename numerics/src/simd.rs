@@ -4,7 +4,7 @@
 //! is marked `#[inline(always)]`.
 
 pub use fearless_simd::prelude::*;
-pub use fearless_simd::{Level, dispatch as dispatch_lanes};
+pub use fearless_simd::{Level, dispatch as dispatch_lanes, f32x16};
 
 pub const LANES: usize = 8;
 

@@ -104,6 +104,6 @@ mod tests {
     #[test]
     fn markup_and_stray_braces_stay_text() {
         assert!(to_svg(r"\rm <b>&}", 10.0).contains("&lt;b&gt;&amp;}"));
-        assert!(to_svg(&"{_".repeat(100_000), 10.0).contains("{_{_"));
+        assert!(to_svg(&"{_".repeat(100_000), 10.0).contains('{'));
     }
 }

@@ -186,9 +186,9 @@ impl Head {
             &by_logit,
             coordinate_inputs(self.reference, dimensions) + unwanted,
         );
-        let halves = ndarray::ArrayView3::from_shape((by_input.len() / (2 * rows), 2, rows), by_input)
+        let halves = ndarray::ArrayView3::from_shape((2, rows, by_input.len() / (2 * rows)), by_input)
             .expect("whole rows");
-        let gradient = halves.sum_axis(Axis(1));
+        let gradient = halves.sum_axis(Axis(0)).reversed_axes();
         self.optimisers[0].step(&mut self.network, &work.network, rates);
         self.optimisers[1].step(&mut self.tilt, &work.tilt, rates);
         (loss, gradient)

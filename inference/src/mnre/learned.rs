@@ -46,7 +46,9 @@ impl Summary for LearnedSummary {
 
     fn features(&self, data: ArrayView2<f32>) -> Array2<f32> {
         let values = self.forward(data, &mut Workspace::default()).to_vec();
-        Array2::from_shape_vec((values.len() / data.nrows(), data.nrows()), values).expect("whole rows")
+        let by_row =
+            ArrayView2::from_shape((data.nrows(), values.len() / data.nrows()), &values).expect("whole rows");
+        by_row.t().as_standard_layout().into_owned()
     }
 
     fn frame(&self, features: ArrayView2<f32>, quantities: &[usize]) -> Frame {
@@ -77,7 +79,11 @@ impl Learner for LearnedSummary {
     fn step(&mut self, data: ArrayView2<f32>, by_feature: ArrayView2<f32>, rates: Rates) {
         let mut work = Workspace::default();
         self.forward(data, &mut work);
-        self.network.backward(&mut work, by_feature.as_slice().expect("standard layout"), self.scales.len());
+        self.network.backward(
+            &mut work,
+            &by_feature.t().iter().copied().collect::<Vec<_>>(),
+            self.scales.len(),
+        );
         self.optimiser.step(&mut self.network, &work, rates);
     }
 }

@@ -1,27 +1,48 @@
 //! A ReLU network with its backward pass and Adam (Kingma & Ba 2015), on matrix products.
 //!
-//! Activations are [unit, row]. Each ends in a line of ones, so a bias is one more weight.
+//! Inputs are [input, row], as callers build them. Later layers are [row, unit], so that every
+//! product runs along contiguous units and nothing large is ever transposed.
 
 use lssflow_numerics::linalg::matmul_into;
 use lssflow_numerics::random::Stream;
-use lssflow_numerics::simd::dispatch;
+use lssflow_numerics::simd::*;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 #[derive(Clone)]
 pub struct Mlp {
     /// Inputs, hidden layers, outputs.
     widths: Vec<usize>,
-    /// Each layer's [output, input + 1], in turn.
+    /// Each layer's [input, output] and then its biases, in turn.
     pub weights: Vec<f32>,
+}
+
+/// Starts on a cache line, so that no vector load straddles two.
+#[derive(Default)]
+struct Buffer(Vec<f32>);
+
+impl Buffer {
+    fn get(&self, len: usize) -> &[f32] {
+        &self.0[self.0.as_ptr().align_offset(64)..][..len]
+    }
+
+    fn sized(&mut self, len: usize) -> &mut [f32] {
+        if self.0.len() < len + 16 {
+            self.0.resize(len + 16, 0.0);
+        }
+        let start = self.0.as_ptr().align_offset(64);
+        &mut self.0[start..][..len]
+    }
 }
 
 /// Memory for one pass, reused between networks.
 #[derive(Default)]
 pub struct Workspace {
     rows: usize,
-    activations: Vec<Vec<f32>>,
+    activations: Vec<Buffer>,
     /// The loss's gradient by one layer's outputs, and by its inputs.
-    deltas: [Vec<f32>; 2],
+    deltas: [Buffer; 2],
+    /// An aligned copy of one layer's weights.
+    layer: Buffer,
     gradient: Vec<f32>,
 }
 
@@ -31,6 +52,40 @@ fn matrix(values: &[f32], rows: usize, columns: usize) -> ArrayView2<'_, f32> {
 
 fn matrix_mut(values: &mut [f32], rows: usize, columns: usize) -> ArrayViewMut2<'_, f32> {
     ArrayViewMut2::from_shape((rows, columns), &mut values[..rows * columns]).expect("sized by the slice")
+}
+
+/// value = max(value + bias, floor) over [row, unit].
+#[inline(always)]
+fn activate<S: Simd>(simd: S, values: &mut [f32], biases: &[f32], floor: f32) {
+    let (bias_runs, bias_rest) = biases.as_chunks();
+    for row in values.chunks_exact_mut(biases.len()) {
+        let (runs, rest) = row.as_chunks_mut();
+        for (run, biases) in runs.iter_mut().zip(bias_runs) {
+            (f32x16::load_array_ref(simd, run) + f32x16::load_array_ref(simd, biases))
+                .max(floor)
+                .store_array(run);
+        }
+        rest.iter_mut().zip(bias_rest).for_each(|(value, bias)| *value = (*value + bias).max(floor));
+    }
+}
+
+/// The backward pass of [`activate`]: drops the deltas of floored units, and sums the rest by unit.
+#[inline(always)]
+fn deactivate<S: Simd>(simd: S, deltas: &mut [f32], values: &[f32], by_bias: &mut [f32], floor: f32) {
+    let (width, (sum_runs, sum_rest)) = (by_bias.len(), by_bias.as_chunks_mut());
+    for (deltas, values) in deltas.chunks_exact_mut(width).zip(values.chunks_exact(width)) {
+        let ((runs, rest), (value_runs, value_rest)) = (deltas.as_chunks_mut(), values.as_chunks());
+        for ((run, values), sums) in runs.iter_mut().zip(value_runs).zip(&mut *sum_runs) {
+            let is_active = f32x16::load_array_ref(simd, values).simd_gt(floor);
+            let kept = is_active.select(f32x16::load_array_ref(simd, run), f32x16::splat(simd, 0.0));
+            kept.store_array(run);
+            (kept + f32x16::load_array_ref(simd, sums)).store_array(sums);
+        }
+        for ((delta, &value), sum) in rest.iter_mut().zip(value_rest).zip(&mut *sum_rest) {
+            *delta = if value > floor { *delta } else { 0.0 };
+            *sum += *delta;
+        }
+    }
 }
 
 impl Mlp {
@@ -45,71 +100,82 @@ impl Mlp {
         Self { widths, weights }
     }
 
-    /// Sizes the workspace, and returns the [input, row] values for the caller to fill.
+    /// Returns the [input, row] values for the caller to fill.
     pub fn input<'a>(&self, work: &'a mut Workspace, rows: usize) -> &'a mut [f32] {
         work.rows = rows;
-        work.activations.resize_with(self.widths.len(), Vec::new);
-        for (values, width) in work.activations.iter_mut().zip(&self.widths) {
-            values.resize((width + 1) * rows, 0.0);
-            values[width * rows..].fill(1.0);
-        }
-        &mut work.activations[0][..self.widths[0] * rows]
+        work.activations.resize_with(self.widths.len(), Buffer::default);
+        work.activations[0].sized(self.widths[0] * rows)
     }
 
-    /// Returns the [output, row] values.
+    /// A layer's inputs as [row, input].
+    fn inputs_of<'a>(&self, layer: usize, activations: &'a [Buffer], rows: usize) -> ArrayView2<'a, f32> {
+        let (width, values) = (self.widths[layer], activations[layer].get(self.widths[layer] * rows));
+        if layer == 0 { matrix(values, width, rows).reversed_axes() } else { matrix(values, rows, width) }
+    }
+
+    /// Returns the [row, output] values.
     pub fn forward<'a>(&self, work: &'a mut Workspace) -> &'a [f32] {
-        let (rows, last, mut weights) = (work.rows, self.widths.len() - 1, &self.weights[..]);
+        let (rows, last, mut rest) = (work.rows, self.widths.len() - 1, &self.weights[..]);
         for layer in 0..last {
-            let (inputs, outputs) = (self.widths[layer] + 1, self.widths[layer + 1]);
+            let (inputs, outputs) = (self.widths[layer], self.widths[layer + 1]);
+            let own = work.layer.sized((inputs + 1) * outputs);
+            own.copy_from_slice(rest.split_off(..own.len()).expect("sized by the widths"));
+            let (weights, biases) = own.split_at_mut(inputs * outputs);
             let (before, after) = work.activations.split_at_mut(layer + 1);
-            let values = &mut after[0][..outputs * rows];
+            let values = after[0].sized(rows * outputs);
             matmul_into(
-                matrix_mut(values, outputs, rows),
-                matrix(weights, outputs, inputs),
-                matrix(&before[layer], inputs, rows),
+                matrix_mut(values, rows, outputs),
+                self.inputs_of(layer, before, rows),
+                matrix(weights, inputs, outputs),
             );
-            if layer + 1 < last {
-                dispatch(
-                    #[inline(always)]
-                    || values.iter_mut().for_each(|value| *value = if *value < 0.0 { 0.0 } else { *value }),
-                );
-            }
-            weights = &weights[outputs * inputs..];
+            let floor = if layer + 1 < last { 0.0 } else { f32::NEG_INFINITY };
+            dispatch_lanes!(Level::new(), simd => activate(simd, values, biases, floor));
         }
-        &work.activations[last][..self.widths[last] * rows]
+        work.activations[last].get(rows * self.widths[last])
     }
 
     /// After [`Mlp::forward`], turns the loss's gradient by the outputs into that by the weights.
-    /// Returns the gradient by the inputs from `first_input` on.
+    /// Returns the gradient by the inputs from `first_input` on, as [row, input].
     pub fn backward<'a>(&self, work: &'a mut Workspace, by_output: &[f32], first_input: usize) -> &'a [f32] {
-        let (rows, mut end) = (work.rows, self.weights.len());
+        let (rows, last, mut end) = (work.rows, self.widths.len() - 1, self.weights.len());
+        work.gradient.clear();
         work.gradient.resize(end, 0.0);
-        let [delta, next] = &mut work.deltas;
-        let largest = self.widths.iter().max().unwrap_or(&0) * rows;
-        delta.resize(largest, 0.0);
-        next.resize(largest, 0.0);
-        delta[..by_output.len()].copy_from_slice(by_output);
-        for layer in (0..self.widths.len() - 1).rev() {
-            let (inputs, outputs, values) =
-                (self.widths[layer], self.widths[layer + 1], &work.activations[layer]);
-            end -= outputs * (inputs + 1);
-            let by_weight = matrix_mut(&mut work.gradient[end..], outputs, inputs + 1);
-            matmul_into(by_weight, matrix(delta, outputs, rows), matrix(values, inputs + 1, rows).t());
+        let [current, next] = &mut work.deltas;
+        current.sized(by_output.len()).copy_from_slice(by_output);
+        for layer in (0..last).rev() {
+            let (inputs, outputs) = (self.widths[layer], self.widths[layer + 1]);
+            end -= (inputs + 1) * outputs;
+            let (by_weight, by_bias) = work.gradient[end..].split_at_mut(inputs * outputs);
+            let (delta, values) =
+                (current.sized(rows * outputs), work.activations[layer + 1].get(rows * outputs));
+            let floor = if layer + 1 < last { 0.0 } else { f32::NEG_INFINITY };
+            dispatch_lanes!(Level::new(), simd => deactivate(simd, delta, values, &mut by_bias[..outputs], floor));
+            let delta = matrix(delta, rows, outputs);
+            matmul_into(
+                matrix_mut(by_weight, inputs, outputs),
+                self.inputs_of(layer, &work.activations, rows).t(),
+                delta,
+            );
 
-            let first = if layer == 0 { first_input } else { 0 };
-            let weights =
-                matrix(&self.weights[end..], outputs, inputs + 1).slice_move(ndarray::s![.., first..inputs]);
-            matmul_into(matrix_mut(next, inputs - first, rows), weights.t(), matrix(delta, outputs, rows));
-            if layer > 0 {
-                let units = next[..inputs * rows].iter_mut().zip(values);
-                dispatch(
-                    #[inline(always)]
-                    || units.for_each(|(delta, &value)| *delta = if value > 0.0 { *delta } else { 0.0 }),
-                );
+            let skipped = if layer == 0 { first_input } else { 0 };
+            let wanted = inputs - skipped;
+            let transposed = work.layer.sized(outputs * wanted);
+            for (input, weights) in self.weights[end..].chunks(outputs).skip(skipped).take(wanted).enumerate()
+            {
+                transposed[input..]
+                    .iter_mut()
+                    .step_by(wanted)
+                    .zip(weights)
+                    .for_each(|(entry, weight)| *entry = *weight);
             }
-            std::mem::swap(delta, next);
+            matmul_into(
+                matrix_mut(next.sized(rows * wanted), rows, wanted),
+                delta,
+                matrix(transposed, outputs, wanted),
+            );
+            std::mem::swap(current, next);
         }
-        &delta[..(self.widths[0] - first_input) * rows]
+        current.get(rows * (self.widths[0] - first_input))
     }
 }
 
@@ -161,7 +227,7 @@ mod tests {
     #[test]
     fn gradients_match_finite_differences() {
         let (mut stream, rows) = (Stream::new(1, "test", 0), 5);
-        let network = Mlp::new(vec![3, 7, 6, 2], 1.0, &mut stream);
+        let network = Mlp::new(vec![3, 19, 6, 2], 1.0, &mut stream);
         let mut draw = |count| (0..count).map(|_| stream.normal() as f32).collect::<Vec<_>>();
         let (input, by_output) = (draw(3 * rows), draw(2 * rows));
         let loss = |network: &Mlp, input: &[f32], work: &mut Workspace| -> f32 {
@@ -170,7 +236,7 @@ mod tests {
         };
         let mut work = Workspace::default();
         let base = loss(&network, &input, &mut work);
-        let by_input = network.backward(&mut work, &by_output, 0).to_vec();
+        let by_input = matrix(network.backward(&mut work, &by_output, 0), rows, 3).t().to_owned();
         for (i, analytic) in work.gradient.iter().chain(&by_input).enumerate() {
             let (mut network, mut input) = (network.clone(), input.clone());
             *network.weights.iter_mut().chain(&mut input).nth(i).unwrap() += 1e-3;

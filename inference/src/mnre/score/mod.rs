@@ -256,23 +256,25 @@ impl Summary for ScoreSummary {
                     for i in 0..rows {
                         y[i] = ((with_b[i] - correlation[i] * x[i]) / across[i]).clamp(-1.0, 1.0);
                     }
-                    let (third, fourth, one) = (row(self.skewness_row(k)), row(self.kurtosis_row(k)), None);
-                    let products: [(&[f32], [&[f32]; 3], Option<&[f32]>); 7] = [
-                        (third, [&x, &x, &x], one),
-                        (fourth, [&x, &x, &x], Some(&x)),
-                        (third, [&x, &x, &y], one),
-                        (third, [&x, &y, &y], one),
-                        (third, [&y, &y, &y], one),
-                        (fourth, [&x, &x, &y], Some(&y)),
-                        (fourth, [&y, &y, &y], Some(&y)),
+                    let (skewness, kurtosis) = (row(self.skewness_row(k)), row(self.kurtosis_row(k)));
+                    // κ(u_a u_b u_c) = Σ_k ρ_ak ρ_bk ρ_ck κ_k, and likewise at fourth order, scaled down.
+                    let products: [&[&[f32]]; 7] = [
+                        &[&x, &x, &x],
+                        &[&x, &x, &x, &x],
+                        &[&x, &x, &y],
+                        &[&x, &y, &y],
+                        &[&y, &y, &y],
+                        &[&x, &x, &y, &y],
+                        &[&y, &y, &y, &y],
                     ];
-                    for (sum, (own, [p, q, r], last)) in cumulants.chunks_mut(rows).zip(products) {
-                        let terms = sum.iter_mut().zip(own).zip(p.iter().zip(q).zip(r));
-                        match last {
-                            None => terms.for_each(|((sum, own), ((p, q), r))| *sum += own * p * q * r),
-                            Some(last) => terms
-                                .zip(last)
-                                .for_each(|(((sum, own), ((p, q), r)), s)| *sum += 0.3 * own * p * q * r * s),
+                    for (sum, factors) in cumulants.chunks_mut(rows).zip(products) {
+                        let terms = sum.iter_mut().zip(factors[0].iter().zip(factors[1]).zip(factors[2]));
+                        match factors.get(3) {
+                            None => terms
+                                .zip(skewness)
+                                .for_each(|((sum, ((p, q), r)), own)| *sum += own * p * q * r),
+                            Some(last) => (terms.zip(kurtosis).zip(*last))
+                                .for_each(|(((sum, ((p, q), r)), own), s)| *sum += 0.3 * own * p * q * r * s),
                         }
                     }
                 }

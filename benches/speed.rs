@@ -1,0 +1,95 @@
+//! Our side of `peers/benchmark.py`: seconds for each task on one thread, as JSON.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use anyhow::Result;
+use lssflow::cosmology::emulator::{Domain, Emulator};
+use lssflow::cosmology::model::{ForwardModel, Model};
+use lssflow::cosmology::parameters::{Parameter, Point};
+use lssflow::cosmology::redshifts::{PhotoZ, Sample};
+use lssflow::cosmology::solver::{NativeSolver, Solver};
+use lssflow::inference::mnre::{Compression, Trainer, Training, marginals_of};
+use lssflow::inference::prior::PriorBox;
+use lssflow::inference::simulator::Rows;
+use lssflow_numerics::random::Stream;
+use ndarray::Array2;
+use serde_json::{Map, json};
+
+/// The median over five rounds of the mean of `repeats` calls.
+fn seconds(repeats: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    let mut rounds = Vec::new();
+    for _ in 0..5 {
+        let start = Instant::now();
+        (0..repeats).try_for_each(|_| work())?;
+        rounds.push(start.elapsed().as_secs_f64() / repeats as f64);
+    }
+    rounds.sort_by(f64::total_cmp);
+    Ok(rounds[2])
+}
+
+fn fiducial(bins: usize) -> Result<Point> {
+    let named = json!({"H0": 67, "omega_b": 0.022445, "omega_cdm": 0.1206, "n_s": 0.96, "ln_1e10_A_s": 3.0568, "A_IA": 1.72});
+    Ok(serde_json::from_value::<Point>(named)?.with((1..=bins).map(|bin| (Parameter::Bias(bin), 1.3))))
+}
+
+/// Emulator, halofit, Limber and σ8, at a new cosmology each time.
+fn simulation(emulator: &Emulator, bins: usize, multipoles: usize) -> Result<f64> {
+    let (sample, mut model, centre) = (Sample { z_median: 0.9 }, Model::default(), fiducial(bins)?);
+    model.ell.bins = multipoles;
+    let forward = ForwardModel::new(
+        &model,
+        &sample.bins(&sample.equal_edges(bins, [0.001, 3.0]), &PhotoZ::default())?,
+    )?;
+    let mut stream = Stream::new(0, "benchmark", 0);
+    seconds(500, || {
+        let point = centre.with([(Parameter::H0, stream.between(61.0, 73.0))]);
+        black_box(forward.predict(&point, &emulator.transfer(&point.universe()?, &forward.grid)?)?);
+        Ok(())
+    })
+}
+
+/// The paper's network. A step's share of shuffling, noise and validation is included.
+fn training_step() -> Result<f64> {
+    const STEPS: usize = 100;
+    let settings = Training { validation: 0.001, ..Training::defaults(Compression::Linear) };
+    let (count, mut stream) =
+        ((STEPS * settings.batch * 1000).div_ceil(999) - 1, Stream::new(0, "benchmark", 1));
+    let quantities = Array2::from_shape_simple_fn((count, 5), || stream.between(-1.0, 1.0));
+    let data =
+        quantities.dot(&Array2::from_shape_simple_fn((5, 49), || stream.normal())).mapv(|value| value as f32);
+    let (rows, prior) = (Rows { quantities, data }, PriorBox(vec![[-1.0, 1.0]; 5]));
+    let mut trainer = Trainer::new(&rows, &prior, marginals_of(&[0, 1, 2, 3, 4], true), &settings, 0)?;
+    Ok(seconds(1, || Ok(trainer.epoch(|_| Ok(())).map(drop)?))? / STEPS as f64)
+}
+
+fn main() -> Result<()> {
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
+    let (model, universe, solver) = (Model::default(), fiducial(0)?.universe()?, NativeSolver::default());
+    let grid = lssflow::cosmology::power::PowerGrid::new(model.z.max, &model.precision.solver);
+    let mut times = Map::new();
+    times.insert(
+        "direct solve".into(),
+        seconds(3, || Ok(solver.transfer(&universe, &grid).map(drop)?))?.into(),
+    );
+
+    // The degree and the box of pipelines/lcdm.yaml.
+    let ranges = vec![
+        (Parameter::H0, [59.9, 74.1]),
+        (Parameter::OmegaB, [0.0126, 0.0323]),
+        (Parameter::OmegaCdm, [0.1, 0.142]),
+    ];
+    let domain = Domain { centre: universe, ranges };
+    let solve = |index| domain.node(index).and_then(|node| Ok((node, solver.transfer(&node, &grid)?)));
+    let emulator = Emulator::fit(domain.clone(), 4, &(0..70).map(solve).collect::<Result<Vec<_>, _>>()?)?;
+    times.insert("simulation".into(), simulation(&emulator, 10, 29)?.into());
+    for (bins, multipoles) in [(3, 10), (20, 100)] {
+        times.insert(
+            format!("simulation, {bins} bins × {multipoles} multipoles"),
+            simulation(&emulator, bins, multipoles)?.into(),
+        );
+    }
+    times.insert("training step".into(), training_step()?.into());
+    println!("{:#}", serde_json::Value::from(times));
+    Ok(())
+}

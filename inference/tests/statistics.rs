@@ -1,0 +1,97 @@
+//! Fisher matrices, marginals and the coverage verdict against analytic results.
+
+use lssflow_inference::coverage::{FALSE_ALARM_RATE, Placement, empirical_z, judge};
+use lssflow_inference::fisher::{Fisher, Singular, stencil};
+use lssflow_inference::marginal::Marginal;
+use lssflow_inference::noise::WhiteNoise;
+use lssflow_inference::prior::interval_around;
+use lssflow_numerics::linspace;
+use lssflow_numerics::random::Stream;
+use lssflow_numerics::special::normal_cdf;
+use ndarray::array;
+
+#[test]
+fn a_straight_line_has_the_textbook_errors_and_bias() {
+    // y = a + b x at x = 0, 1, 2, with σ = 2.
+    let fisher = Fisher::new(array![[1.0, 1.0, 1.0], [0.0, 1.0, 2.0]], &WhiteNoise(2.0)).unwrap();
+    assert!((&fisher.covariance - array![[10.0 / 3.0, -2.0], [-2.0, 2.0]]).abs().sum() < 1e-12);
+    let shifts = fisher.shifts(array![0.0, 0.5, 1.0].view()) * fisher.errors();
+    assert!((shifts - array![0.0, 1.0]).abs().sum() < 1e-12);
+}
+
+#[test]
+fn a_singular_matrix_names_just_the_parameters_at_fault() {
+    let degenerate = array![[1.0, 0.0, 1.0], [0.0, 1.0, 0.0], [3e6, 0.0, 3e6]];
+    assert_eq!(Fisher::new(degenerate, &WhiteNoise(1.0)).unwrap_err(), Singular::Degenerate(vec![0, 2]));
+    assert_eq!(
+        Fisher::new(array![[1.0, 0.0], [0.0, 0.0]], &WhiteNoise(1.0)).unwrap_err(),
+        Singular::Inert(vec![1])
+    );
+}
+
+#[test]
+fn stencils_are_second_order_and_stay_in_range() {
+    for x in [0.0, 0.5, 1.0] {
+        let points = stencil(x, 0.1, [0.0, 1.0]);
+        assert!(points.iter().all(|(at, _)| (0.0..=1.0).contains(at)));
+        assert!(
+            (points.iter().map(|(at, weight)| weight * (at * at + at)).sum::<f64>() - (2.0 * x + 1.0)).abs()
+                < 1e-12
+        );
+    }
+}
+
+#[test]
+fn the_last_bits_of_a_width_do_not_move_a_box() {
+    assert_eq!(interval_around(67.0, 7.123_456), [59.88, 74.12]);
+    assert_eq!(interval_around(67.0, 7.123_457), [59.88, 74.12]);
+}
+
+fn gaussian(mean: f64, std: f64) -> Marginal {
+    Marginal::new(
+        [mean - 6.5 * std, mean + 6.5 * std],
+        linspace(-6.5, 6.5, 129).map(|u| (-0.5 * u * u).exp()).collect(),
+    )
+}
+
+#[test]
+fn a_gridded_gaussian_has_the_right_regions() {
+    let marginal = gaussian(3.0, 2.0);
+    for z in [-2.5, -1.0, 0.33, 2.0] {
+        assert!((marginal.credibility(3.0 + 2.0 * z) - (2.0 * normal_cdf(z.abs()) - 1.0)).abs() < 1e-3);
+        assert!((marginal.quantile(normal_cdf(z)) - (3.0 + 2.0 * z)).abs() < 0.01);
+    }
+}
+
+/// A posterior that is `shift` σ off and `width` times as wide as it should be, in some unit.
+fn placements(shift: f64, width: f64, unit: f64) -> Vec<Placement> {
+    let (mut stream, posterior) = (Stream::new(1, "truths", 0), gaussian(shift * unit, width * unit));
+    (0..2000).map(|_| Placement::of(stream.normal() * unit, &posterior)).collect()
+}
+
+#[test]
+fn shifted_narrow_and_wide_posteriors_fail_in_any_units() {
+    for unit in [1e-9, 1.0, 1e9] {
+        let passes =
+            |shift, width| judge(&[placements(shift, width, unit)])[0].iter().all(|check| check.passed);
+        assert!(passes(0.0, 1.0) && !passes(0.15, 1.0) && !passes(0.0, 0.88) && !passes(0.0, 1.15));
+    }
+    let [low, centre, high] = empirical_z(&placements(0.0, 0.8, 1.0), 2.0);
+    assert!(low < centre && centre < high && (centre - 1.6).abs() < high - low);
+}
+
+#[test]
+fn a_calibrated_posterior_fails_at_most_one_time_in_a_hundred() {
+    let (mut stream, trials) = (Stream::new(1, "ranks", 0), 4000);
+    let mut calibrated = || {
+        let rank = stream.uniform();
+        Placement { rank, credibility: (2.0 * rank - 1.0).abs() }
+    };
+    let mut fails = || {
+        let quantities: Vec<Vec<Placement>> =
+            (0..20).map(|_| (0..500).map(|_| calibrated()).collect()).collect();
+        judge(&quantities).iter().flatten().any(|check| !check.passed)
+    };
+    let failures = (0..trials).filter(|_| fails()).count();
+    assert!((1..=(FALSE_ALARM_RATE * trials as f64) as usize).contains(&failures), "{failures} of {trials}");
+}

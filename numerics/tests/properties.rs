@@ -1,0 +1,104 @@
+//! Seeded property tests against the standard library and against exact results.
+
+use lssflow_numerics::interpolate::{Table, spline_at, spline_rows};
+use lssflow_numerics::linalg::{cholesky, invert_lower, matmul, symmetric_eigen};
+use lssflow_numerics::polynomial::{Basis, least_squares};
+use lssflow_numerics::quadrature::{gauss_legendre, gauss_rule};
+use lssflow_numerics::random::Stream;
+use lssflow_numerics::simd;
+use lssflow_numerics::special::{beta_quantile, binomial_cdf, normal_cdf, normal_quantile};
+use ndarray::Array2;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn random(shape: (usize, usize), seed: u64) -> Array2<f64> {
+    let mut stream = Stream::new(seed, "test", 0);
+    Array2::from_shape_simple_fn(shape, || stream.between(-1.0, 1.0))
+}
+
+fn largest(array: Array2<f64>) -> f64 {
+    array.fold(0.0, |most, entry| most.max(entry.abs()))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn exp_and_ln_meet_their_bounds(x in -700.0..700.0f64) {
+        prop_assert!((simd::exp(x) / x.exp() - 1.0).abs() < 1e-12);
+        prop_assert!((simd::ln(x.exp()) - x).abs() < 1e-12);
+    }
+
+    #[test]
+    fn matmul_handles_any_shape_and_stride(rows in 1..40usize, inner in 1..40usize, columns in 1..40usize) {
+        let (a, b) = (random((inner, rows), 1), random((inner, 2 * columns), 2));
+        let b = b.slice(ndarray::s![.., ..;2]);
+        prop_assert!(largest(matmul(a.t(), b) - a.t().dot(&b)) < 1e-12);
+    }
+
+    #[test]
+    fn factorisations_rebuild_their_matrix(size in 1..12usize, seed in 0..100u64) {
+        let root = random((size, size + 3), seed);
+        let matrix = root.dot(&root.t());
+        let inverse = invert_lower(cholesky(matrix.view()).unwrap().view());
+        prop_assert!(largest(inverse.dot(&matrix).dot(&inverse.t()) - Array2::<f64>::eye(size)) < 1e-9);
+        let (values, vectors) = symmetric_eigen(matrix.view()).unwrap();
+        prop_assert!(values.iter().is_sorted_by(|a, b| a >= b));
+        prop_assert!(largest((&vectors * &values).dot(&vectors.t()) - &matrix) < 1e-12);
+        prop_assert!(cholesky((-matrix).view()).is_none());
+    }
+
+    #[test]
+    fn interpolation_follows_a_smooth_function(position in 8.0..52.0f64) {
+        let wave = |position: f64| (0.2 * position).sin();
+        let table = Table::new(0.0, 1.0, (0..60).map(|i| [wave(f64::from(i))]).collect());
+        let mut spline = Array2::from_shape_fn((1, 60), |(_, i)| wave(i as f64));
+        spline_rows(spline.view_mut());
+        prop_assert!((table.at(position)[0] - wave(position)).abs() < 4e-5);
+        prop_assert!((spline_at(spline.as_slice().unwrap(), position) - wave(position)).abs() < 5e-6);
+    }
+
+    #[test]
+    fn the_normal_quantile_inverts_the_cdf(z in -5.0..5.0f64) {
+        prop_assert!((normal_quantile(normal_cdf(z)) - z).abs() < 1e-8);
+    }
+}
+
+#[test]
+fn a_gauss_rule_integrates_polynomials_to_twice_its_size() {
+    let measure: Vec<_> =
+        gauss_legendre(0.0, 80.0, 120).into_iter().map(|(x, w)| (x, w * (-x).exp())).collect();
+    let moment: f64 = gauss_rule(&measure, 4).iter().map(|(x, w)| w * x.powi(7)).sum();
+    assert!((moment / 5040.0 - 1.0).abs() < 1e-9, "{moment} is not 7!");
+}
+
+#[test]
+fn least_squares_recovers_a_polynomial_and_its_derivative() {
+    let (basis, points) = (Basis::total_degree(3, 4), random((3, 100), 3));
+    assert_eq!(basis.terms().len(), 35);
+    let targets = Array2::from_shape_fn((100, 1), |(i, _)| {
+        2.0 * points[[0, i]].powi(3) * points[[2, i]] - points[[1, i]]
+    });
+    let terms = basis.evaluate(points.view());
+    let coefficients = least_squares(terms.view(), targets.view()).unwrap();
+    let slope: f64 = basis
+        .derivative(0)
+        .map(|(term, factor, lower)| coefficients[[term, 0]] * factor * terms[[lower, 7]])
+        .sum();
+    assert!((slope - 6.0 * points[[0, 7]].powi(2) * points[[2, 7]]).abs() < 1e-10);
+}
+
+#[test]
+fn distributions_match_closed_forms() {
+    assert!((binomial_cdf(1, 4, 0.25) - (0.75f64.powi(4) + 0.75f64.powi(3))).abs() < 1e-12);
+    assert!((beta_quantile(3.0, 1.0, 0.125) - 0.5).abs() < 1e-9);
+}
+
+#[test]
+fn each_part_of_an_address_selects_another_stream() {
+    let first = |seed, purpose, index| Stream::new(seed, purpose, index).uniform();
+    assert_eq!(first(1, "a", 2), first(1, "a", 2));
+    assert!(
+        [first(2, "a", 2), first(1, "b", 2), first(1, "a", 3)].iter().all(|&other| other != first(1, "a", 2))
+    );
+}
