@@ -32,6 +32,15 @@ fn number(cell: &str) -> Option<f64> {
     cell.replacen(',', ".", 1).parse().ok()
 }
 
+/// Text before numbers is a damaged first row, unless it names the z column.
+fn is_heading(cells: &[&str]) -> bool {
+    let mut filled = cells.iter().filter(|cell| !cell.is_empty());
+    let Some(first) = filled.next() else { return true };
+    let names_z = ["z", "redshift"].iter().any(|name| first.to_lowercase().starts_with(name));
+    let rest: Vec<_> = filled.collect();
+    number(first).is_none() && (names_z || rest.len() < 2 || rest.iter().any(|cell| number(cell).is_none()))
+}
+
 impl NzTable {
     /// Cells are split by spaces, tabs, commas or semicolons. Comments (`#`), blank rows and text
     /// above the numbers are skipped. Columns Z_LOW, Z_MID, Z_HIGH may stand for z.
@@ -41,9 +50,7 @@ impl NzTable {
             text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')).enumerate()
         {
             let cells = cells(line.split('#').next().unwrap_or(""));
-            if lines.is_empty()
-                && cells.iter().find(|cell| !cell.is_empty()).is_none_or(|cell| number(cell).is_none())
-            {
+            if lines.is_empty() && is_heading(&cells) {
                 heading += &line.to_lowercase();
                 continue;
             } else if cells.is_empty() {

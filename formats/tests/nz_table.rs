@@ -31,6 +31,7 @@ fn a_bad_table_is_refused_with_its_line_and_cause() {
         ("0.2 1\n0.1 1\n", "line 2: z = 0.1"),
         ("# binstart, density\n0 1\n0.1 0\n", "edges of histogram cells"),
         ("0 1 5\n1 2 6\n2 3 4\n3 4 2\n4 5 1\n", "edges of histogram cells"),
+        ("z,1,2\nn/a,1,2\n0.2,1,2\n0.3,1,1\n", "line 2: `n/a` in column 1"),
         ("z n\n", "at least two rows"),
     ];
     for (text, cause) in cases {
