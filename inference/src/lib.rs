@@ -1,4 +1,5 @@
-//! Inference that knows no cosmology: it sees a [`simulator::Simulator`] and a [`noise::Noise`].
+//! Inference that knows no cosmology: it sees a [`simulator::Simulator`], a [`noise::Noise`] and a
+//! [`sampling::LogLikelihood`].
 //!
 //! Parallel work is split by the problem, never by the thread count, so results do not depend on it.
 
@@ -9,6 +10,7 @@ pub mod mnre;
 pub mod noise;
 pub mod pca;
 pub mod prior;
+pub mod sampling;
 pub mod simulator;
 
 /// Identifies this crate's code in cache keys.

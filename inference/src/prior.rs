@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 pub struct PriorBox(pub Vec<[f64; 2]>);
 
 impl PriorBox {
+    /// The parameters at a point of the unit cube.
+    pub fn at(&self, unit: &[f64]) -> Vec<f64> {
+        self.0.iter().zip(unit).map(|(&[low, high], share)| (low + (high - low) * share).min(high)).collect()
+    }
     pub fn sample(&self, stream: &mut Stream) -> Vec<f64> {
         self.0.iter().map(|&[low, high]| stream.between(low, high)).collect()
     }

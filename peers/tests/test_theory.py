@@ -13,7 +13,8 @@ RANGES |= {"ln_1e10_A_s": (2.8, 3.3), "m_nu": (0, 0.3), "w0": (-1.3, -0.7), "wa"
 
 
 def ours(folder, point):
-    out = command.run(folder, "--target=fiducial", settings={"parameters": point}) / "fiducial"
+    settings = {f"parameters.{name}.fiducial": value for name, value in point.items()}
+    out = command.run(folder, "--target=fiducial", settings=settings) / "fiducial"
     arrays = {name: np.load(out / f"{name}.npy") for name in ("cls", "k", "z", "p_lin")}
     return reference.to_matrices(arrays["cls"]), arrays
 

@@ -1,0 +1,299 @@
+//! Metropolis–Hastings with several chains. The proposal is learned in a warm-up that is thrown
+//! away, and is frozen for every kept sample.
+
+mod diagnostics;
+mod walk;
+
+use ndarray::{Array1, Array2, Axis};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::map::Map;
+use super::{Executor, FIRST_PARAMETER, Samples, WEIGHT, table};
+use crate::Error;
+use crate::prior::PriorBox;
+use diagnostics::{Diagnostics, diagnose};
+use walk::{Kernel, Start, Walk};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Proposal {
+    // Draws along a fitted map of the posterior's curvature.
+    #[default]
+    Learned,
+    // The papers' random walk with a fitted covariance.
+    Gaussian,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub chains: usize,
+    pub proposal: Proposal,
+    /// Chains have converged once two checks in a row are below both of these, and have
+    /// `effective_samples`.
+    pub r_minus_1: f64,
+    pub r_minus_1_limits: f64,
+    pub effective_samples: usize,
+    /// Of all chains together, with the warm-up.
+    pub max_steps: usize,
+    /// The most steps in one task, and so between checkpoints.
+    pub task_steps: usize,
+    pub seed: u64,
+}
+
+/// Where the chains start, and their first proposal.
+#[derive(Clone, Debug)]
+pub struct Guess {
+    pub mean: Array1<f64>,
+    pub covariance: Array2<f64>,
+}
+
+impl Guess {
+    /// The prior's own mean and covariance.
+    pub fn of_prior(prior: &PriorBox) -> Self {
+        let variances: Array1<f64> = prior.0.iter().map(|[low, high]| (high - low).powi(2) / 12.0).collect();
+        Self { mean: prior.at(&vec![0.5; prior.0.len()]).into(), covariance: Array2::from_diag(&variances) }
+    }
+
+    /// Replaces what is known of the parameters at `indices`.
+    pub fn update(&mut self, indices: &[usize], known: &Self) {
+        for (a, &i) in indices.iter().enumerate() {
+            self.mean[i] = known.mean[a];
+            indices.iter().enumerate().for_each(|(b, &j)| self.covariance[[i, j]] = known.covariance[[a, b]]);
+        }
+    }
+
+    fn in_unit_cube(&self, prior: &PriorBox) -> Self {
+        let widths: Array1<f64> = prior.0.iter().map(|[low, high]| high - low).collect();
+        let lows: Array1<f64> = prior.0.iter().map(|[low, _]| *low).collect();
+        let mean = ((&self.mean - lows) / &widths).clamp(0.01, 0.99);
+        Self { mean, covariance: &self.covariance / &widths / widths.insert_axis(Axis(1)) }
+    }
+}
+
+/// One look at the chains.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Check {
+    /// Of all chains together, with the warm-up.
+    pub steps: usize,
+    pub warm_up: bool,
+    /// Since the last check.
+    pub acceptance: f64,
+    pub r_minus_1: f64,
+    pub r_minus_1_limits: f64,
+    pub effective_samples: f64,
+}
+
+pub struct Outcome {
+    /// Each chain's kept samples, or `None` if the limit came first.
+    pub chains: Option<Vec<Samples>>,
+    pub history: Vec<Check>,
+    pub calls: usize,
+}
+
+/// Distinct states, each with the number of steps spent there.
+struct Chain {
+    rows: Vec<Vec<f64>>,
+    step_size: f64,
+}
+
+impl Chain {
+    fn len(&self) -> usize {
+        self.rows.iter().map(|row| row[WEIGHT] as usize).sum()
+    }
+
+    /// Forgets all but the last `steps` steps.
+    fn keep_last(&mut self, steps: usize) {
+        let mut surplus = self.len().saturating_sub(steps) as f64;
+        let last = self.rows.len() - 1;
+        for row in &mut self.rows {
+            let dropped = surplus.min(row[WEIGHT]);
+            (row[WEIGHT], surplus) = (row[WEIGHT] - dropped, surplus - dropped);
+        }
+        self.rows.drain(..self.rows.iter().position(|row| row[WEIGHT] > 0.0).unwrap_or(last));
+    }
+
+    /// The parameters at up to `most` evenly spaced steps.
+    fn thinned(&self, most: usize, dimensions: usize) -> Array2<f64> {
+        let states = self
+            .rows
+            .iter()
+            .flat_map(|row| std::iter::repeat_n(&row[FIRST_PARAMETER..][..dimensions], row[WEIGHT] as usize));
+        table(states.step_by(self.len().div_ceil(most)))
+    }
+}
+
+struct Sampler<'a, E> {
+    executor: &'a E,
+    settings: &'a Settings,
+    chains: Vec<Chain>,
+    kernel: Kernel,
+    /// Steps taken by each chain.
+    taken: usize,
+    outcome: Outcome,
+}
+
+pub fn sample<E: Executor>(executor: &E, guess: &Guess, settings: &Settings) -> Result<Outcome, E::Error> {
+    let Guess { mean, covariance } = guess.in_unit_cube(executor.prior());
+    let map = Map::gaussian(mean.view(), covariance.view())
+        .ok_or_else(|| Error("the first proposal is not positive definite".into()))?;
+    let starts = executor.run(
+        &(0..settings.chains)
+            .map(|chain| Start { map: &map, seed: settings.seed, chain })
+            .collect::<Vec<_>>(),
+    )?;
+    let mut sampler = Sampler {
+        executor,
+        settings,
+        outcome: Outcome {
+            chains: None,
+            history: vec![],
+            calls: starts.iter().map(|start| start.calls).sum(),
+        },
+        chains: starts
+            .into_iter()
+            .map(|start| Chain { rows: start.into_rows(), step_size: optimal_step(mean.len()) })
+            .collect(),
+        kernel: Kernel { map, autoregressive: false },
+        taken: 0,
+    };
+    if sampler.warm_up(covariance)? && sampler.converge()? {
+        let kept = |chain: &Chain| {
+            Samples::from_unit_rows(
+                chain.rows.iter().filter(|row| row[WEIGHT] > 0.0).map(Vec::as_slice),
+                executor.prior(),
+            )
+        };
+        sampler.outcome.chains = Some(sampler.chains.iter().map(kept).collect());
+    }
+    Ok(sampler.outcome)
+}
+
+/// Of a random walk on a Gaussian (Gelman, Roberts & Gilks 1996).
+fn optimal_step(dimensions: usize) -> f64 {
+    2.38 / (dimensions as f64).sqrt()
+}
+
+impl<E: Executor> Sampler<'_, E> {
+    fn dimensions(&self) -> usize {
+        self.kernel.map.dimensions()
+    }
+
+    /// Extends every chain, and returns the acceptance rate, or `None` at the limit. No task is
+    /// cut short for the limit, so a higher one replays the same tasks.
+    fn advance(&mut self, steps: usize, tune: bool) -> Result<Option<f64>, E::Error> {
+        let (mut accepted, end) = (0, self.taken + steps);
+        while self.taken < end {
+            let steps = (end - self.taken).min(self.settings.task_steps);
+            if (self.taken + steps) * self.chains.len() > self.settings.max_steps {
+                return Ok(None);
+            }
+            let walks = self.chains.iter().enumerate().map(|(index, Chain { rows, step_size })| {
+                let address = (self.settings.seed, index, self.taken);
+                Walk {
+                    kernel: &self.kernel,
+                    start: &rows[rows.len() - 1],
+                    steps,
+                    step: *step_size,
+                    tune,
+                    address,
+                }
+            });
+            let results = self.executor.run(&walks.collect::<Vec<_>>())?;
+            for (chain, draws) in self.chains.iter_mut().zip(results) {
+                (self.outcome.calls, chain.step_size) = (self.outcome.calls + draws.calls, draws.extra);
+                let (last, mut rows) = (chain.rows.len() - 1, draws.into_rows().into_iter());
+                chain.rows[last][WEIGHT] += rows.next().map_or(0.0, |start| start[WEIGHT]);
+                accepted += rows.len();
+                chain.rows.extend(rows);
+            }
+            self.taken += steps;
+        }
+        Ok(Some(accepted as f64 / (steps * self.chains.len()) as f64))
+    }
+
+    /// Diagnoses the chains as they stand, from up to `most` steps of each.
+    fn check(&mut self, most: usize, acceptance: f64, warm_up: bool) -> (Diagnostics, Vec<Array2<f64>>) {
+        let thinned: Vec<_> =
+            self.chains.iter().map(|chain| chain.thinned(most, self.dimensions())).collect();
+        let found = diagnose(&thinned);
+        let Diagnostics { r_minus_1, limits, effective_samples, .. } = found;
+        let steps = self.taken * self.chains.len();
+        self.outcome.history.push(Check {
+            steps,
+            warm_up,
+            acceptance,
+            r_minus_1,
+            r_minus_1_limits: limits,
+            effective_samples,
+        });
+        (found, thinned)
+    }
+
+    /// Refits the proposal to the later half of the chains, until they agree and it is well measured.
+    fn warm_up(&mut self, mut covariance: Array2<f64>) -> Result<bool, E::Error> {
+        let (dimensions, learns) = (self.dimensions(), self.settings.proposal == Proposal::Learned);
+        let needed = (if learns { 50 } else { 10 } * (dimensions + 2)) as f64;
+        self.executor.progress("warm-up", 0.0)?;
+        while let Some(acceptance) = self.advance((10 * (dimensions + 2)).max(self.taken / 6), true)? {
+            let window = self.taken / 2;
+            self.chains.iter_mut().for_each(|chain| chain.keep_last(window));
+            let (found, thinned) = self.check(2000, acceptance, true);
+            self.executor.progress("warm-up", found.effective_samples / needed)?;
+            let step_size = (self.chains.iter().map(|chain| chain.step_size.ln()).sum::<f64>()
+                / self.chains.len() as f64)
+                .exp();
+            if found.r_minus_1 < 0.3
+                && found.effective_samples > needed
+                && self.kernel.autoregressive == learns
+            {
+                self.chains.iter_mut().for_each(|chain| chain.step_size = step_size);
+                return Ok(true);
+            }
+            if learns
+                && (found.r_minus_1 < 10.0 || self.kernel.autoregressive)
+                && found.effective_samples > dimensions as f64
+            {
+                let pooled = table(
+                    thinned.iter().flat_map(|chain| chain.outer_iter().filter_map(|row| row.to_slice())),
+                );
+                // Thin directions, where curvature shows, mix faster than the worst one.
+                let effective = (3.0 * found.effective_samples).min(pooled.nrows() as f64);
+                self.kernel = Kernel { map: Map::fit(pooled.view(), effective), autoregressive: true };
+                self.chains.iter_mut().for_each(|chain| chain.step_size = step_size.min(1.0));
+                continue;
+            }
+            // The old proposal, as scaled, counts as a few samples. That keeps the new one full rank.
+            let moves = self.chains.iter().map(|chain| chain.rows.len() - 1).sum::<usize>() as f64;
+            let old = covariance * (step_size / optimal_step(dimensions)).powi(2) * dimensions as f64;
+            covariance = (found.within * moves + old) / (moves + dimensions as f64);
+            if let Some(map) = Map::gaussian(found.mean.view(), covariance.view()) {
+                self.kernel = Kernel { map, autoregressive: false };
+            }
+        }
+        Ok(false)
+    }
+
+    fn converge(&mut self) -> Result<bool, E::Error> {
+        self.chains.iter_mut().for_each(|chain| chain.keep_last(0));
+        let (settings, start, mut passes) = (self.settings, self.taken, 0);
+        self.executor.progress("sampling", 0.0)?;
+        while let Some(acceptance) =
+            self.advance((20 * (self.dimensions() + 2)).max((self.taken - start) / 10), false)?
+        {
+            let (found, _) =
+                self.check((6 * settings.effective_samples / settings.chains).max(8000), acceptance, false);
+            let shares = [
+                settings.r_minus_1 / found.r_minus_1,
+                (settings.r_minus_1_limits / found.limits).powi(2),
+                found.effective_samples / settings.effective_samples as f64,
+            ];
+            passes = if shares[0] > 1.0 && shares[1] > 1.0 { passes + 1 } else { 0 };
+            if passes >= 2 && shares[2] >= 1.0 {
+                return Ok(true);
+            }
+            self.executor.progress("sampling", shares.into_iter().fold(1.0, f64::min))?;
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,277 @@
+//! Nested sampling (Skilling 2006), followed by importance sampling.
+//!
+//! Live points are replaced in batches by uniform draws from a learned bound, which gives a classic
+//! run with birth likelihoods. Stacked by their likelihood steps, the bounds form a staircase just
+//! above the likelihood. Fresh draws from that give the samples, and a far more precise evidence.
+
+mod draw;
+mod region;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Draws, Executor, FIRST_PARAMETER, LN_LIKELIHOOD, Samples, WEIGHT};
+use draw::{Draw, Layers, Purpose};
+use region::{Cluster, Region, ln_total_volume};
+
+/// The share of the live points that outlives each round.
+const SURVIVORS: f64 = 0.75;
+/// The climb ends when the live points could add at most this share to the evidence.
+const REMAINDER: f64 = 0.05;
+/// The most tasks between two looks at the result.
+const MAX_TASKS: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub live_points: usize,
+    pub effective_samples: usize,
+    pub max_calls: usize,
+    /// The most calls in one task, and so between checkpoints.
+    pub task_calls: usize,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Evidence {
+    pub ln_evidence: f64,
+    pub error: f64,
+}
+
+/// The state after a round of the climb.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Round {
+    pub calls: usize,
+    pub ln_volume: f64,
+    /// Of the dead points so far.
+    pub ln_evidence: f64,
+    /// The share of this round's calls that gave a live point.
+    pub efficiency: f64,
+    pub regions: usize,
+}
+
+pub struct Finished {
+    pub samples: Samples,
+    pub effective_samples: f64,
+    /// From the importance weights.
+    pub evidence: Evidence,
+    /// From the dead points alone, by rising likelihood, and the ln L above which each was born.
+    pub classic: Evidence,
+    pub dead: Samples,
+    pub births: Vec<f64>,
+}
+
+pub struct Outcome {
+    /// `None` if the limit came first.
+    pub finished: Option<Finished>,
+    pub history: Vec<Round>,
+    pub calls: usize,
+}
+
+fn ln_sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
+    let largest = terms.clone().fold(f64::MIN, f64::max);
+    largest + terms.map(|term| (term - largest).exp()).sum::<f64>().ln()
+}
+
+struct Point {
+    row: Vec<f64>,
+    birth: f64,
+}
+
+struct Sampler<'a, E> {
+    executor: &'a E,
+    settings: &'a Settings,
+    /// By falling likelihood.
+    live: Vec<Point>,
+    /// By rising likelihood. The weight column is ln (L × the volume that the point stands for).
+    dead: Vec<Point>,
+    ln_volume: f64,
+    ln_evidence: f64,
+    /// Each bound, with the ln L above which it holds.
+    bounds: Vec<(f64, Vec<Region>)>,
+    tasks: u64,
+    outcome: Outcome,
+}
+
+pub fn sample<E: Executor>(executor: &E, settings: &Settings) -> Result<Outcome, E::Error> {
+    let mut sampler = Sampler {
+        executor,
+        settings,
+        live: vec![],
+        dead: vec![],
+        ln_volume: 0.0,
+        ln_evidence: f64::NEG_INFINITY,
+        bounds: vec![(f64::NEG_INFINITY, vec![Region::unit_cube(executor.prior().0.len())])],
+        tasks: 0,
+        outcome: Outcome { finished: None, history: vec![], calls: 0 },
+    };
+    if sampler.climb()? {
+        sampler.outcome.finished = sampler.weigh()?;
+    }
+    Ok(sampler.outcome)
+}
+
+impl<E: Executor> Sampler<'_, E> {
+    /// Makes about `calls` calls, or none at the limit. No task is cut short for the limit, so a
+    /// higher one replays the same tasks.
+    fn draw(
+        &mut self,
+        density: &Layers,
+        purpose: Purpose,
+        calls: f64,
+    ) -> Result<Option<Vec<Draws>>, E::Error> {
+        let tasks = ((calls / self.settings.task_calls as f64).ceil() as usize)
+            .next_multiple_of(4)
+            .clamp(4, MAX_TASKS);
+        let calls = ((calls / tasks as f64).ceil() as usize).clamp(1, self.settings.task_calls);
+        if self.outcome.calls + tasks * calls > self.settings.max_calls {
+            return Ok(None);
+        }
+        let indices = self.tasks..self.tasks + tasks as u64;
+        (self.tasks, self.outcome.calls) = (indices.end, self.outcome.calls + tasks * calls);
+        let tasks: Vec<Draw> =
+            indices.map(|index| Draw { density, purpose, calls, seed: self.settings.seed, index }).collect();
+        self.executor.run(&tasks).map(Some)
+    }
+
+    /// Tops up the live points from the last bound. Returns the share of calls that gave one.
+    fn replenish(&mut self, expected: f64) -> Result<Option<f64>, E::Error> {
+        let (birth, regions) = self.bounds[self.bounds.len() - 1].clone();
+        let density = Layers::new(regions.iter().map(|region| (region, 0.0)));
+        let (calls_before, live_before, mut efficiency) = (self.outcome.calls, self.live.len(), expected);
+        // Coming within 5% is enough: each death counts the points that are really there.
+        while 20 * self.live.len() < 19 * self.settings.live_points {
+            let calls = (self.settings.live_points - self.live.len()) as f64 / efficiency;
+            let Some(draws) =
+                self.draw(&density, Purpose::Replace(birth.is_finite().then_some(birth)), calls)?
+            else {
+                return Ok(None);
+            };
+            self.live.extend(draws.into_iter().flat_map(Draws::into_rows).map(|row| Point { row, birth }));
+            efficiency =
+                (self.live.len() - live_before).max(1) as f64 / (self.outcome.calls - calls_before) as f64;
+        }
+        self.live.sort_by(|a, b| b.row[LN_LIKELIHOOD].total_cmp(&a.row[LN_LIKELIHOOD]));
+        Ok(Some(efficiency))
+    }
+
+    /// With n live points, the lowest one's death shrinks ln X by 1/n on average.
+    fn kill_lowest(&mut self) {
+        let shrinkage = 1.0 / self.live.len() as f64;
+        let Some(mut point) = self.live.pop() else { return };
+        point.row[WEIGHT] = point.row[LN_LIKELIHOOD] + self.ln_volume + (-(-shrinkage).exp_m1()).ln();
+        self.ln_evidence = ln_sum([self.ln_evidence, point.row[WEIGHT]].into_iter());
+        self.ln_volume -= shrinkage;
+        self.dead.push(point);
+    }
+
+    fn climb(&mut self) -> Result<bool, E::Error> {
+        let (dimensions, mut expected) = (self.executor.prior().0.len(), 1.0);
+        // The dead points of about this many e-folds shape each bound.
+        let memory = self.settings.live_points * (dimensions / 4).clamp(1, 8);
+        self.executor.progress("climbing", 0.0)?;
+        while let Some(efficiency) = self.replenish(expected)? {
+            if self.dead.is_empty() {
+                // The share of the prior that is physical.
+                self.ln_volume = efficiency.ln();
+            }
+            let height = |point: &Point| point.row[LN_LIKELIHOOD];
+            let survivors = (SURVIVORS * self.settings.live_points as f64) as usize;
+            let (best, threshold) = (height(&self.live[0]), height(&self.live[survivors]));
+            while self.live.last().is_some_and(|point| height(point) <= threshold) {
+                self.kill_lowest();
+            }
+            let (calls, regions) = (self.outcome.calls, self.bounds[self.bounds.len() - 1].1.clone());
+            let Self { ln_volume, ln_evidence, .. } = *self;
+            self.outcome.history.push(Round {
+                calls,
+                ln_volume,
+                ln_evidence,
+                efficiency,
+                regions: regions.len(),
+            });
+            let gap = best + ln_volume - ln_evidence - REMAINDER.ln();
+            if gap < 0.0 || self.live.is_empty() {
+                return Ok(true);
+            }
+            self.executor.progress(
+                "climbing",
+                -ln_volume / (2.0 * gap.sqrt() + 0.5 * dimensions as f64 - ln_volume),
+            )?;
+
+            let recent = self.live.iter().chain(self.dead.iter().rev().take(memory));
+            let cluster = Cluster {
+                points: recent.map(|point| &point.row[FIRST_PARAMETER..][..dimensions]).collect(),
+                live: self.live.len(),
+            };
+            // The last bound still holds, so keep it unless the new one is smaller.
+            let fitted = cluster.cover().filter(|fitted| ln_total_volume(fitted) < ln_total_volume(&regions));
+            self.bounds.push((threshold, fitted.unwrap_or(regions)));
+            expected = efficiency;
+        }
+        Ok(false)
+    }
+
+    /// Ends the classic run. Its error is √(information / live points).
+    fn classic_evidence(&mut self) -> Evidence {
+        while !self.live.is_empty() {
+            self.kill_lowest();
+        }
+        let ln_evidence = self.ln_evidence;
+        let terms = self
+            .dead
+            .iter()
+            .map(|point| (point.row[WEIGHT] - ln_evidence).exp() * (point.row[LN_LIKELIHOOD] - ln_evidence));
+        let typical = 0.5 * (1.0 + SURVIVORS) * self.settings.live_points as f64;
+        Evidence { ln_evidence, error: (terms.sum::<f64>().max(0.0) / typical).sqrt() }
+    }
+
+    fn weigh(&mut self) -> Result<Option<Finished>, E::Error> {
+        let classic = self.classic_evidence();
+        let (bounds, best) =
+            (std::mem::take(&mut self.bounds), self.dead[self.dead.len() - 1].row[LN_LIKELIHOOD]);
+        let tops = bounds.iter().skip(1).map(|(threshold, _)| *threshold).chain([best]);
+        let steps = bounds.iter().zip(tops).flat_map(|((bottom, regions), top)| {
+            regions.iter().map(move |region| (region, top + (-(bottom - top).exp_m1()).ln()))
+        });
+        let density = Layers::new(steps);
+
+        let (mut rows, mut attempts, mut effective, mut sums) = (Vec::new(), 0.0, 0.0, [0.0; 2]);
+        let (target, calls_before) = (self.settings.effective_samples as f64, self.outcome.calls);
+        while effective < target {
+            self.executor.progress("weighing", effective / target)?;
+            // Each batch adds a fifth, whatever the target, so a larger target replays the same tasks.
+            let calls =
+                (0.2 * (self.outcome.calls - calls_before) as f64).max(self.settings.live_points as f64);
+            let Some(draws) = self.draw(&density, Purpose::Weigh, calls)? else { return Ok(None) };
+            attempts += draws.iter().map(|draws| draws.extra).sum::<f64>();
+            for mut row in draws.into_iter().flat_map(Draws::into_rows) {
+                row[WEIGHT] = (row[WEIGHT] - classic.ln_evidence).exp();
+                sums = [sums[0] + row[WEIGHT], sums[1] + row[WEIGHT].powi(2)];
+                // Rows of negligible weight would only fill memory and files.
+                rows.extend(
+                    (row[WEIGHT] > 1e-5 * sums[0] * target.recip().min(1.0 / rows.len() as f64))
+                        .then_some(row),
+                );
+            }
+            effective = if sums[1] > 0.0 { sums[0].powi(2) / sums[1] } else { 0.0 };
+        }
+        let evidence = Evidence {
+            ln_evidence: classic.ln_evidence + (sums[0] / attempts).ln(),
+            error: (1.0 / effective - 1.0 / attempts).max(0.0).sqrt(),
+        };
+        rows.iter_mut().for_each(|row| row[WEIGHT] *= sums[0] / sums[1]);
+        self.dead
+            .iter_mut()
+            .for_each(|point| point.row[WEIGHT] = (point.row[WEIGHT] - classic.ln_evidence).exp());
+        Ok(Some(Finished {
+            samples: Samples::from_unit_rows(rows.iter().map(Vec::as_slice), self.executor.prior()),
+            effective_samples: effective,
+            evidence,
+            classic,
+            dead: Samples::from_unit_rows(
+                self.dead.iter().map(|point| &point.row[..]),
+                self.executor.prior(),
+            ),
+            births: self.dead.iter().map(|point| point.birth).collect(),
+        }))
+    }
+}
