@@ -50,3 +50,6 @@ stages:                     # `lssflow stages` lists every setting
   train:          {needs: [pca]}    # all 1-d and 2-d marginals; `parameters: [...]` picks some
   posterior:      {needs: [train, observation]}
   coverage:       {needs: [train], count: 2000}
+  mh:             {needs: [nz, priors, emulator, covariance, observation, fisher], r_minus_1: 0.01, effective_samples: 10_000}
+  nested:         {needs: [nz, priors, emulator, covariance, observation], live_points: 800, effective_samples: 10_000}
+  report:         {needs: [fisher, posterior, coverage, emulator_check, mh, nested]}

@@ -1,4 +1,4 @@
-# The graph and survey of lcdm.yaml with fewer simulations and marginals, for a first try.
+# The graph and survey of lcdm.yaml with fewer simulations, marginals and samples, for a first try.
 name: quick
 seed: 1
 
@@ -50,3 +50,6 @@ stages:                     # `lssflow stages` lists every setting
   train:          {needs: [pca], parameters: [H0, omega_b, omega_cdm, n_s, ln_1e10_A_s, Omega_m, sigma8]}
   posterior:      {needs: [train, observation]}
   coverage:       {needs: [train], count: 500}
+  mh:             {needs: [nz, priors, emulator, covariance, observation, fisher], r_minus_1: 0.05, effective_samples: 1000}
+  nested:         {needs: [nz, priors, emulator, covariance, observation], live_points: 200, effective_samples: 1000}
+  report:         {needs: [fisher, posterior, coverage, emulator_check, mh, nested]}

@@ -26,7 +26,7 @@ pub fn emit_with_modules(modules: Option<&str>) -> io::Result<()> {
 fn digests(root: &Path, modules: Option<&str>) -> io::Result<Vec<(String, String)>> {
     let mut found = Vec::new();
     let mut whole = blake3::Hasher::new();
-    for name in rust_files(&root.join("src"))? {
+    for name in source_files(&root.join("src"))? {
         // Git may check files out with CRLF.
         let text = fs::read_to_string(root.join("src").join(&name))?.replace("\r\n", "\n");
         let digest = blake3::hash(text.as_bytes());
@@ -43,14 +43,14 @@ fn digests(root: &Path, modules: Option<&str>) -> io::Result<Vec<(String, String
 }
 
 /// Sorted paths below `folder`, with `/` between their parts.
-fn rust_files(folder: &Path) -> io::Result<Vec<String>> {
+fn source_files(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
         if entry.path().is_dir() {
-            names.extend(rust_files(&entry.path())?.iter().map(|inner| format!("{name}/{inner}")));
-        } else if name.ends_with(".rs") && !name.starts_with('.') {
+            names.extend(source_files(&entry.path())?.iter().map(|inner| format!("{name}/{inner}")));
+        } else if [".rs", ".html"].iter().any(|ending| name.ends_with(ending)) && !name.starts_with('.') {
             names.push(name);
         }
     }

@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Code;
-use crate::artefact::Files;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint(BTreeMap<String, String>);
@@ -27,7 +26,7 @@ pub enum Change {
     Input(String),
 }
 
-fn digest_of(value: &impl Serialize) -> Digest {
+pub fn digest_of(value: &impl Serialize) -> Digest {
     Digest::of(&serde_json::to_vec(value).expect("maps with text keys serialise"))
 }
 
@@ -57,11 +56,13 @@ impl Fingerprint {
     }
 
     /// `None` stands for an artefact that has yet to be made.
-    pub fn add_input(&mut self, artefact: &str, files: Option<&Files>) {
-        self.0.insert(
-            format!("input:{artefact}"),
-            files.map_or("pending".into(), |files| digest_of(files).into()),
-        );
+    pub fn add_input(&mut self, artefact: &str, digest: Option<Digest>) {
+        self.0.insert(format!("input:{artefact}"), digest.map_or("pending".into(), String::from));
+    }
+
+    /// Every entry but the inputs.
+    pub fn settings(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter(|(name, _)| !name.starts_with("input:") && *name != "kind")
     }
 
     pub fn key(&self) -> Digest {

@@ -16,10 +16,10 @@ mod wiring;
 mod yaml;
 
 pub use artefact::{Artefact, Part, Reader, Stored, Writer};
-pub use context::{Context, Interrupted};
+pub use context::{Ancestor, Context, Interrupted};
 pub use diagnostic::{BadInput, Invalid};
 pub use lssflow_cache::{Digest, Object, Store};
 pub use pipeline::{Node, Pipeline};
 pub use plan::{Plan, Prospect};
 pub use scheduler::{Observer, Report, Run, Status};
-pub use stage::{Code, Kind, Need, Registry, Sections, Setup, Stage};
+pub use stage::{Code, Kind, Need, Registry, Scope, Sections, Setup, Stage};

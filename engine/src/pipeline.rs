@@ -21,7 +21,7 @@ pub struct Node {
     /// The stages listed in `needs`, as indices into [`Pipeline::nodes`].
     pub needs: Vec<usize>,
     /// Each artefact that it reads, and the stage that makes it.
-    pub inputs: Vec<(&'static str, usize)>,
+    pub inputs: Vec<(Need, usize)>,
     pub makes: &'static [&'static str],
     pub(crate) accepts: &'static [Need],
     pub(crate) job: Job,
@@ -90,14 +90,14 @@ impl Pipeline {
                 )),
                 None => Node::new(
                     settings,
-                    &Setup { sections: &sections, document, stage },
+                    &Setup { sections: &sections, pipeline_name: &name, document, stage },
                     registry,
                     (&stages, &indices),
                 ),
             };
             node.map_err(|error| error.under(stage).under("stages"))
         });
-        Ok(Self { name, nodes: wiring::connect(nodes.collect::<Result<_, _>>()?, registry)? })
+        Ok(Self { nodes: wiring::connect(nodes.collect::<Result<_, _>>()?, registry)?, name })
     }
 
     /// Marks the named stages and all that they read. No names means every stage.

@@ -7,15 +7,15 @@ use lssflow_cache::{Digest, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::context::Outcome;
-use crate::fingerprint::{Change, Fingerprint};
-use crate::{Node, Pipeline};
+use crate::fingerprint::{Change, Fingerprint, digest_of};
+use crate::{Need, Node, Pipeline, Scope};
 
 /// What the cache holds for a stage.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub fingerprint: Fingerprint,
     pub outcome: Outcome,
-    /// The wall time that it took. Nothing depends on it.
+    /// The wall time that it took, or would have without cached parts. No key depends on it.
     pub seconds: f64,
 }
 
@@ -53,9 +53,24 @@ pub(crate) fn bookmark(pipeline: &Pipeline, node: &Node) -> String {
     format!("{}/{}", pipeline.name, node.name)
 }
 
+fn input_name(pipeline: &Pipeline, &(need, producer): &(Need, usize)) -> String {
+    match need.scope {
+        Scope::Listed | Scope::Upstream => need.artefact.to_owned(),
+        Scope::EachListed | Scope::Lineage => {
+            format!("{} of {}", need.artefact, pipeline.nodes[producer].name)
+        }
+    }
+}
+
 impl Prospect {
     pub fn is_cached(&self) -> bool {
         self.record.is_some()
+    }
+
+    pub(crate) fn offers(&self, need: Need) -> bool {
+        self.record.as_ref().is_some_and(|record| {
+            need.scope == Scope::Lineage || record.outcome.artefacts.contains_key(need.artefact)
+        })
     }
 
     /// The verdict of a cached stage whose check failed.
@@ -71,13 +86,19 @@ impl Prospect {
         store: &Store,
     ) -> Result<Self> {
         let mut fingerprint = node.job.fingerprint.clone();
-        for ((artefact, _), producer) in node.inputs.iter().zip(producers) {
-            fingerprint.add_input(
-                artefact,
-                producer.record.as_ref().and_then(|record| record.outcome.artefacts.get(*artefact)),
-            );
+        for (input, producer) in node.inputs.iter().zip(producers) {
+            let digest = producer.record.as_ref().and_then(|record| match input.0.scope {
+                Scope::Lineage => producer.key,
+                _ => record.outcome.artefacts.get(input.0.artefact).map(digest_of),
+            });
+            fingerprint.add_input(&input_name(pipeline, input), digest);
         }
-        let key = producers.iter().all(|producer| producer.is_cached()).then(|| fingerprint.key());
+        let key = node
+            .inputs
+            .iter()
+            .zip(producers)
+            .all(|(input, producer)| producer.offers(input.0))
+            .then(|| fingerprint.key());
         let record = key.map(|key| store.lookup(key)).transpose()?.flatten().map(Arc::new);
         let mut prospect = Self { key, reason: "up to date".into(), causes: vec![], fingerprint, record };
         if !prospect.is_cached() {
@@ -98,8 +119,15 @@ impl Prospect {
             match change {
                 Change::Own(cause) => self.causes.push(cause),
                 Change::Input(artefact) => {
-                    let input = node.inputs.iter().zip(producers).find(|((name, _), _)| *name == artefact);
-                    let Some((&(_, index), producer)) = input else { continue };
+                    let input = node
+                        .inputs
+                        .iter()
+                        .zip(producers)
+                        .find(|(input, _)| input_name(pipeline, input) == artefact);
+                    let Some((&(_, index), producer)) = input else {
+                        self.causes.push(format!("it no longer reads the {artefact}"));
+                        continue;
+                    };
                     let name = &pipeline.nodes[index].name;
                     through.push(name);
                     inherited.extend(producer.causes.iter().cloned());
@@ -130,7 +158,10 @@ impl Prospect {
             through.sort_unstable();
             through.dedup();
             let condition = if self.key.is_some() { "through" } else { "if that changes" };
-            self.reason += &format!(" ({condition} {})", through.join(", "));
+            self.reason += &format!(
+                " ({condition} {})",
+                if through.len() > MOST_CAUSES { "its inputs".into() } else { through.join(", ") }
+            );
         }
     }
 }

@@ -13,6 +13,7 @@ use lssflow_cache::{Digest, Store};
 use rayon::ThreadPool;
 use serde::Serialize;
 
+use crate::context::Input;
 use crate::plan::{Record, bookmark};
 use crate::{Context, Interrupted, Node, Pipeline, Plan, Prospect, export};
 
@@ -58,6 +59,13 @@ pub struct Run<'a> {
     pub observer: &'a dyn Observer,
     /// Set it to stop after the parts now in progress.
     pub stop: &'a AtomicBool,
+}
+
+/// The thread of the pool that runs a stage's own code. All the others help with its parallel work.
+#[derive(Clone, Copy)]
+struct Host<'a> {
+    pool: &'a ThreadPool,
+    worker: usize,
 }
 
 /// How one stage ended.
@@ -116,20 +124,32 @@ impl Run<'_> {
         let mut ready: BTreeSet<usize> =
             (0..nodes.len()).filter(|&index| self.selected[index] && waiting[index] == 0).collect();
         let mut done: Vec<Option<Arc<Prospect>>> = vec![None; nodes.len()];
-        let (mut running, mut again, (sender, receiver)) = (0, false, mpsc::channel());
+        let (mut idle, mut again, (sender, receiver)) =
+            ((0..self.threads).collect::<Vec<_>>(), false, mpsc::channel());
         thread::scope(|scope| {
             loop {
-                while let Some(index) = (running < self.threads).then(|| ready.pop_first()).flatten() {
+                while let Some(&index) = ready.first()
+                    && let Some(worker) = idle.pop()
+                {
+                    ready.remove(&index);
                     let producers: Vec<_> =
                         nodes[index].inputs.iter().map(|&(_, producer)| done[producer].clone()).collect();
                     let (sender, planned) = (sender.clone(), &plan.0[index]);
                     scope.spawn(move || {
-                        sender.send((index, self.settle(pool, &nodes[index], planned, producers))).ok()
+                        sender
+                            .send((
+                                index,
+                                worker,
+                                self.settle(Host { pool, worker }, &nodes[index], planned, producers),
+                            ))
+                            .ok()
                     });
-                    running += 1;
                 }
-                let Some(Ok((index, ending))) = (running > 0).then(|| receiver.recv()) else { break };
-                running -= 1;
+                let Some(Ok((index, worker, ending))) = (idle.len() < self.threads).then(|| receiver.recv())
+                else {
+                    break;
+                };
+                idle.push(worker);
                 let will_retry = ending.damaged.is_some_and(|digest| damaged.insert(digest));
                 again |= will_retry;
                 let is_old_news =
@@ -151,7 +171,7 @@ impl Run<'_> {
     /// Brings one stage up to date. `producers` has `None` for an input that could not be made.
     fn settle(
         &self,
-        pool: &ThreadPool,
+        host: Host,
         node: &Node,
         planned: &Prospect,
         producers: Vec<Option<Arc<Prospect>>>,
@@ -163,13 +183,17 @@ impl Run<'_> {
         };
         if self.stop.load(Relaxed) {
             return skipped(Interrupted.to_string());
-        } else if let Some(missing) = producers.iter().position(Option::is_none) {
+        } else if let Some(missing) =
+            node.inputs.iter().zip(&producers).position(|(input, producer)| {
+                !producer.as_ref().is_some_and(|producer| producer.offers(input.0))
+            })
+        {
             return skipped(format!("`{}` did not finish", self.pipeline.nodes[node.inputs[missing].1].name));
         }
         let producers: Vec<&Prospect> = producers.iter().flatten().map(Arc::as_ref).collect();
         let mut report = Report::new(node, Status::Cached, "up to date");
         let result =
-            catch_unwind(AssertUnwindSafe(|| self.update(pool, node, planned, &producers, &mut report)))
+            catch_unwind(AssertUnwindSafe(|| self.update(host, node, planned, &producers, &mut report)))
                 .unwrap_or_else(|_| Err(anyhow!("an internal error stopped the stage; please report it")));
         match result {
             Ok(prospect) => Ending { report, prospect: Some(prospect), damaged: None },
@@ -187,7 +211,7 @@ impl Run<'_> {
 
     fn update(
         &self,
-        pool: &ThreadPool,
+        host: Host,
         node: &Node,
         planned: &Prospect,
         producers: &[&Prospect],
@@ -202,7 +226,7 @@ impl Run<'_> {
         report.key = Some(key);
         let record = match prospect.record.take() {
             Some(record) => record,
-            None => Arc::new(self.obtain(pool, node, &prospect, producers, report)?),
+            None => Arc::new(self.obtain(host, node, &prospect, producers, report)?),
         };
         report.notes.clone_from(&record.outcome.notes);
         if let Some(verdict) = &record.outcome.failed_check {
@@ -218,7 +242,7 @@ impl Run<'_> {
     /// Runs the stage, unless another process finishes it first.
     fn obtain(
         &self,
-        pool: &ThreadPool,
+        host: Host,
         node: &Node,
         prospect: &Prospect,
         producers: &[&Prospect],
@@ -240,35 +264,46 @@ impl Run<'_> {
             return Ok(record);
         }
 
-        let inputs = node.inputs.iter().zip(producers);
-        let inputs = inputs.filter_map(|(&(name, _), producer)| {
-            Some((name, producer.record.as_ref()?.outcome.artefacts.get(name)?))
+        let inputs = node.inputs.iter().zip(producers).filter_map(|(&(need, index), producer)| {
+            Some(Input {
+                artefact: need.artefact,
+                producer: &self.pipeline.nodes[index],
+                record: producer.record.as_deref()?,
+            })
         });
         let context = Context {
             store: self.store,
+            pipeline: self.pipeline,
             stage: &node.name,
             inputs: inputs.collect(),
             observer: self.observer,
             stop: self.stop,
             outcome: Default::default(),
             parts: Default::default(),
+            reused_microseconds: Default::default(),
         };
         (report.status, report.reason) = (Status::Ran, prospect.reason.clone());
         self.observer.started(&node.name, &prospect.reason);
-        let (result, seconds) = pool.install(|| {
+        // Unlike `install`, this cannot start the stage inside another one's wait, which would stall that one.
+        let outcomes = host.pool.broadcast(|worker| {
             let start = Instant::now();
-            ((node.job.work)(&context), start.elapsed().as_secs_f64())
+            (worker.index() == host.worker)
+                .then(|| ((node.job.work)(&context), start.elapsed().as_secs_f64()))
         });
+        let (result, seconds) =
+            outcomes.into_iter().flatten().next().expect("the worker is one of the pool's");
         report.seconds = seconds;
         [report.parts_computed, report.parts_cached] = context.parts.map(|count| count.into_inner());
         result?;
         let outcome = context.outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
-        for artefact in node.makes {
+        // A stage whose check failed may withhold results, which stops the stages that read them.
+        for artefact in node.makes.iter().filter(|_| outcome.failed_check.is_none()) {
             ensure!(
                 outcome.artefacts.contains_key(*artefact),
                 "the stage did not make the {artefact} that it declares"
             );
         }
+        let seconds = seconds + 1e-6 * context.reused_microseconds.into_inner() as f64 / self.threads as f64;
         let record = Record { fingerprint: prospect.fingerprint.clone(), outcome, seconds };
         self.store.publish(key, record.outcome.objects(), &record)?;
         Ok(record)

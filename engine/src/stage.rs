@@ -25,18 +25,43 @@ pub trait Sections: DeserializeOwned + JsonSchema + 'static {
 #[derive(Clone, Copy, Debug)]
 pub struct Need {
     pub artefact: &'static str,
-    /// Whether it may come from further upstream than the stages in `needs`.
-    pub inherited: bool,
+    pub scope: Scope,
+    pub required: bool,
+}
+
+/// Where a need is met.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// By one of the stages in `needs`.
+    Listed,
+    /// By one of those, or else by the nearest stage further upstream.
+    Upstream,
+    /// By every stage in `needs` that makes it. Their names are then part of the key.
+    EachListed,
+    /// By every stage that this one depends on, however far upstream.
+    Lineage,
 }
 
 impl Need {
+    /// For [`Context::lineage`].
+    pub const LINEAGE: Self =
+        Self { artefact: "settings of earlier stages", scope: Scope::Lineage, required: false };
+
     pub const fn of<T: Artefact>() -> Self {
-        Self { artefact: T::NAME, inherited: false }
+        Self { artefact: T::NAME, scope: Scope::Listed, required: true }
     }
 
     /// For what an input was itself made with, such as the priors behind a network.
     pub const fn upstream<T: Artefact>() -> Self {
-        Self { artefact: T::NAME, inherited: true }
+        Self { scope: Scope::Upstream, ..Self::of::<T>() }
+    }
+
+    pub const fn each<T: Artefact>() -> Self {
+        Self { scope: Scope::EachListed, ..Self::of::<T>().optional() }
+    }
+
+    pub const fn optional(self) -> Self {
+        Self { required: false, ..self }
     }
 }
 
@@ -67,6 +92,7 @@ pub trait Stage: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
 /// What a stage may consult while the pipeline is read.
 pub struct Setup<'a, S> {
     pub sections: &'a S,
+    pub pipeline_name: &'a str,
     pub(crate) document: &'a Document,
     pub(crate) stage: &'a str,
 }

@@ -6,7 +6,7 @@ use petgraph::algo::astar;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Control, DfsEvent, depth_first_search};
 
-use crate::{Invalid, Need, Node, Registry};
+use crate::{Invalid, Need, Node, Registry, Scope};
 
 fn at_needs(node: &Node, position: Option<usize>, message: String) -> Invalid {
     let path = position.map_or("needs".into(), |position| format!("needs.{position}"));
@@ -25,11 +25,23 @@ pub fn connect<S>(nodes: Vec<Node>, registry: &Registry<S>) -> Result<Vec<Node>,
 
     for index in 0..nodes.len() {
         let node = &nodes[index];
-        let inputs =
-            node.job.reads.iter().map(|need| Ok((need.artefact, producer(&nodes, node, need, registry)?)));
-        let inputs = inputs.collect::<Result<_, _>>()?;
+        let mut inputs = Vec::new();
+        for need in &node.job.reads {
+            let producers: BTreeSet<usize> = match need.scope {
+                Scope::Listed | Scope::Upstream => {
+                    producer(&nodes, node, need, registry)?.into_iter().collect()
+                }
+                Scope::EachListed => {
+                    node.needs.iter().copied().filter(|&i| nodes[i].makes.contains(&need.artefact)).collect()
+                }
+                Scope::Lineage => ancestors(&nodes, node),
+            };
+            inputs.extend(producers.into_iter().map(|producer| (*need, producer)));
+        }
         let is_useful = |&need: &usize| {
-            node.accepts.iter().any(|accepted| nodes[need].makes.contains(&accepted.artefact))
+            node.accepts.iter().any(|accepted| {
+                accepted.scope == Scope::Lineage || nodes[need].makes.contains(&accepted.artefact)
+            })
         };
         if let Some(position) = node.needs.iter().position(|need| !is_useful(need)) {
             let message = format!(
@@ -71,8 +83,23 @@ fn dependency_order(nodes: &[Node]) -> Result<Vec<usize>, Invalid> {
     Err(at_needs(&nodes[to.index()], position, message).help("each arrow is a `needs` entry; remove one"))
 }
 
+fn ancestors(nodes: &[Node], node: &Node) -> BTreeSet<usize> {
+    let (mut found, mut pending) = (BTreeSet::new(), node.needs.clone());
+    while let Some(index) = pending.pop() {
+        if found.insert(index) {
+            pending.extend(nodes[index].inputs.iter().map(|input| input.1));
+        }
+    }
+    found
+}
+
 /// The nearest stage that makes the artefact: among those listed, or further up if the need allows.
-fn producer<S>(nodes: &[Node], node: &Node, need: &Need, registry: &Registry<S>) -> Result<usize, Invalid> {
+fn producer<S>(
+    nodes: &[Node],
+    node: &Node,
+    need: &Need,
+    registry: &Registry<S>,
+) -> Result<Option<usize>, Invalid> {
     let makes = |index: &usize| nodes[*index].makes.contains(&need.artefact);
     let names = |indices: &[usize], joint: &str| {
         indices.iter().map(|&i| format!("`{}`", nodes[i].name)).collect::<Vec<_>>().join(joint)
@@ -80,8 +107,8 @@ fn producer<S>(nodes: &[Node], node: &Node, need: &Need, registry: &Registry<S>)
     let mut generation: BTreeSet<usize> = node.needs.iter().copied().collect();
     while !generation.is_empty() {
         match generation.iter().copied().filter(makes).collect::<Vec<_>>()[..] {
-            [only] => return Ok(only),
-            [] if need.inherited => {
+            [only] => return Ok(Some(only)),
+            [] if need.scope == Scope::Upstream => {
                 generation =
                     generation.iter().flat_map(|&i| nodes[i].inputs.iter().map(|input| input.1)).collect()
             }
@@ -91,6 +118,9 @@ fn producer<S>(nodes: &[Node], node: &Node, need: &Need, registry: &Registry<S>)
                 return Err(at_needs(node, None, message).help("list exactly one of them in `needs`"));
             }
         }
+    }
+    if !need.required {
+        return Ok(None);
     }
     let fitting: Vec<usize> = (0..nodes.len()).filter(makes).collect();
     let help = match registry.kinds.iter().find(|kind| kind.makes.contains(&need.artefact)) {

@@ -1,7 +1,10 @@
 //! The field's files, to and from plain arrays.
 
+pub mod covmat;
+pub mod getdist;
 pub mod npy;
 pub mod nz_table;
+mod text;
 
 /// Identifies this crate's code in cache keys.
 pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");

@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayView1, s};
 
 use crate::Error;
+use crate::text::{self, cells, number};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NzTable {
@@ -13,24 +14,6 @@ pub struct NzTable {
 
 /// Headings that mark a first column as the left edges of histogram cells.
 const EDGE_HEADINGS: [&str; 4] = ["binstart", "z_low", "z_min", "zmin"];
-
-fn cells(line: &str) -> Vec<&str> {
-    let mut cells: Vec<&str> = match [';', ','].into_iter().find(|&separator| line.contains(separator)) {
-        Some(separator) => line.split(separator).collect(),
-        None => line.split_whitespace().collect(),
-    };
-    // Tabs beside commas: the commas are decimal marks.
-    if line.contains('\t') && !line.contains([';', '.']) {
-        cells = line.split_whitespace().collect();
-    }
-    cells.iter_mut().for_each(|cell| *cell = cell.trim().trim_matches('"').trim());
-    cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
-    cells
-}
-
-fn number(cell: &str) -> Option<f64> {
-    cell.replacen(',', ".", 1).parse().ok()
-}
 
 /// Text before numbers is a damaged first row, unless it names the z column.
 fn is_heading(cells: &[&str]) -> bool {
@@ -46,9 +29,7 @@ impl NzTable {
     /// above the numbers are skipped. Columns Z_LOW, Z_MID, Z_HIGH may stand for z.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let (mut values, mut lines, mut width, mut heading) = (Vec::new(), Vec::new(), 0, String::new());
-        for (index, line) in
-            text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')).enumerate()
-        {
+        for (at, line) in text::lines(text) {
             let cells = cells(line.split('#').next().unwrap_or(""));
             if lines.is_empty() && is_heading(&cells) {
                 heading += &line.to_lowercase();
@@ -56,23 +37,17 @@ impl NzTable {
             } else if cells.is_empty() {
                 continue;
             }
-            let refuse = |cause: String| Error(format!("line {}: {cause}", index + 1));
             if lines.is_empty() {
                 width = cells.len();
             } else if cells.len() != width {
-                return Err(refuse(format!(
-                    "found {} columns, but line {} has {width}",
+                return Err(Error(format!(
+                    "line {at}: found {} columns, but line {} has {width}",
                     cells.len(),
                     lines[0]
                 )));
             }
-            for (column, cell) in cells.iter().enumerate() {
-                let value = number(cell).filter(|value| value.is_finite());
-                values.push(value.ok_or_else(|| {
-                    refuse(format!("`{cell}` in column {} is not a finite number", column + 1))
-                })?);
-            }
-            lines.push(index + 1);
+            values.extend(text::numbers(&cells, at)?);
+            lines.push(at);
         }
         if lines.len() < 2 || width < 2 {
             return Err(Error("expected at least two rows of numbers: z, then one column a bin".into()));

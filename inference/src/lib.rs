@@ -12,6 +12,7 @@ pub mod pca;
 pub mod prior;
 pub mod sampling;
 pub mod simulator;
+pub mod smooth;
 
 /// Identifies this crate's code in cache keys.
 pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");

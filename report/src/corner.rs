@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use contour::ContourBuilder;
 use ndarray::Array2;
+use serde_json::json;
 
-use crate::figure::{ACCENT, Anchor, PALETTE, Text, dashed, fill, stroke};
+use crate::figure::{ACCENT, Anchor, INK, PALETTE, Text, dashed, fill, stroke};
 use crate::panel::Panel;
 use crate::{Error, Figure};
 
@@ -15,6 +16,7 @@ const MARGIN: f64 = 84.0;
 const VISIBLE_DENSITY: f64 = 0.002;
 
 pub struct Quantity {
+    pub name: String,
     /// LaTeX.
     pub label: String,
     pub truth: Option<f64>,
@@ -32,7 +34,7 @@ pub struct Surface {
 /// One method's result.
 pub struct Layer {
     pub name: String,
-    /// (value, density) along each quantity.
+    /// (value, density) along each quantity, or nothing for one that the method lacks.
     pub curves: Vec<Vec<[f64; 2]>>,
     /// By the indices of the x and the y quantity, with x < y.
     pub surfaces: BTreeMap<(usize, usize), Surface>,
@@ -84,55 +86,60 @@ fn visible_range(index: usize, quantity: &Quantity, layers: &[Layer]) -> [f64; 2
 
 pub fn corner(quantities: &[Quantity], layers: &[Layer]) -> Result<Figure, Error> {
     let count = quantities.len();
-    let right = MARGIN + SIDE * count.max(3) as f64;
+    let right = MARGIN + SIDE * count.max(4) as f64;
     let mut figure = Figure::new(right + 12.0, 12.0 + SIDE * count as f64 + MARGIN);
     let ranges: Vec<[f64; 2]> =
         quantities.iter().enumerate().map(|(i, quantity)| visible_range(i, quantity, layers)).collect();
-    let coloured = || layers.iter().zip(PALETTE.into_iter().cycle());
+    let (coloured, mut numbers) = (|| layers.iter().zip(PALETTE.into_iter().cycle()), Vec::new());
 
     for (row, column) in (0..count).flat_map(|row| (0..=row).map(move |column| (row, column))) {
-        let is_diagonal = row == column;
+        let (is_diagonal, x, y) = (row == column, &quantities[column], &quantities[row]);
         let origin = [MARGIN + SIDE * column as f64, 12.0 + SIDE * row as f64];
-        let panel = Panel {
-            origin,
-            side: SIDE,
-            ranges: [ranges[column], if is_diagonal { [0.0, 1.1] } else { ranges[row] }],
-        };
-        for (layer, colour) in coloured() {
-            if is_diagonal {
+        let panel =
+            Panel::square(origin, SIDE, [ranges[column], if is_diagonal { [0.0, 1.1] } else { ranges[row] }]);
+        for (index, (layer, colour)) in coloured().enumerate() {
+            if is_diagonal && !layer.curves[row].is_empty() {
                 let height = peak(&layer.curves[row]);
                 let curve =
                     layer.curves[row].iter().map(|&[value, density]| [value, density / height]).collect();
-                panel.draw(&mut figure, &[curve], &stroke(colour, 1.6));
+                panel.draw(&mut figure, &[curve], &stroke(colour, 1.4));
+                numbers.push(json!({"method": layer.name, "x": x.name, "density": layer.curves[row]}));
             } else if let Some(surface) = layer.surfaces.get(&(column, row)) {
-                for (rings, opacity) in surface.regions()?.iter().zip([0.22, 0.5]) {
-                    panel.draw(
-                        &mut figure,
-                        rings,
-                        &format!(r#"{} stroke="{colour}""#, fill(colour, opacity / layers.len() as f64)),
-                    );
+                let regions = surface.regions()?;
+                for (rings, opacity) in regions.iter().zip([0.18, 0.3]) {
+                    // Only the first is filled, so that it hides no other.
+                    let style = if index == 0 {
+                        format!(r#"{} stroke="{colour}""#, fill(colour, opacity))
+                    } else {
+                        stroke(colour, 1.0)
+                    };
+                    panel.draw(&mut figure, rings, &style);
                 }
+                numbers.push(json!({"method": layer.name, "x": x.name, "y": y.name, "rings_95": regions[0], "rings_68": regions[1]}));
             }
         }
         let [x_range, y_range] = panel.ranges;
-        let vertical = quantities[column].truth.map(|x| y_range.map(|y| [x, y]).to_vec());
-        let horizontal =
-            quantities[row].truth.filter(|_| !is_diagonal).map(|y| x_range.map(|x| [x, y]).to_vec());
+        let vertical = x.truth.map(|x| y_range.map(|y| [x, y]).to_vec());
+        let horizontal = y.truth.filter(|_| !is_diagonal).map(|y| x_range.map(|x| [x, y]).to_vec());
         panel.draw(&mut figure, &vertical.into_iter().chain(horizontal).collect::<Vec<_>>(), &dashed(ACCENT));
         panel.frame(&mut figure, !is_diagonal);
         if row + 1 == count {
-            panel.label_x(&mut figure, &quantities[column].label, true);
+            panel.label_x(&mut figure, &x.label, true);
         }
         if column == 0 && !is_diagonal {
-            panel.label_y(&mut figure, &quantities[row].label, 62.0);
+            panel.label_y(&mut figure, &y.label, 62.0);
         }
     }
 
     let truth =
         quantities.iter().any(|quantity| quantity.truth.is_some()).then_some(("true value (dashed)", ACCENT));
-    let entries = coloured().map(|(layer, colour)| (layer.name.as_str(), colour)).chain(truth);
+    let entries = coloured()
+        .map(|(layer, colour)| (layer.name.as_str(), colour))
+        .chain(truth)
+        .chain([("68% and 95% regions", INK)]);
     for (line, (name, colour)) in entries.enumerate() {
-        figure.text(Text::new([right, 30.0 + 24.0 * line as f64], 16.0, Anchor::End), name, colour);
+        figure.text(Text::new([right, 26.0 + 21.0 * line as f64], 16.0, Anchor::End), name, colour);
     }
+    figure.numbers = numbers.into();
     Ok(figure)
 }

@@ -7,6 +7,7 @@ use crate::panel::Panel;
 const SIDE: f64 = 170.0;
 const COLUMNS: usize = 5;
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Curve {
     /// LaTeX.
     pub label: String,
@@ -18,6 +19,7 @@ pub struct Curve {
 pub fn coverage(curves: &[Curve]) -> Figure {
     let (columns, rows) = (curves.len().min(COLUMNS), curves.len().div_ceil(COLUMNS));
     let mut figure = Figure::new(68.0 + SIDE * columns.max(3) as f64, 88.0 + SIDE * rows as f64);
+    figure.numbers = serde_json::json!(curves);
     let key = "Band: 68% Jeffreys interval. Below the dashed line is overconfident.";
     figure.text(Text::new([56.0, 24.0], 13.0, Anchor::Start), key, INK);
     for (index, curve) in curves.iter().enumerate() {
@@ -26,7 +28,7 @@ pub fn coverage(curves: &[Curve]) -> Figure {
             curve.points.last(),
         );
         let end = last.map_or(1.0, |point| point[0]);
-        let panel = Panel { origin, side: SIDE, ranges: [[0.0, end]; 2] };
+        let panel = Panel::square(origin, SIDE, [[0.0, end]; 2]);
         let line = |which: usize| curve.points.iter().map(move |point| [point[0], point[which]]);
         let colour = if curve.passed { PALETTE[0] } else { ACCENT };
         panel.draw(&mut figure, &[line(1).chain(line(3).rev()).collect()], &fill(colour, 0.3));

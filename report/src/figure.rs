@@ -1,17 +1,25 @@
 //! A page to draw on, in pixels from its top left.
 
+use krilla::geom::Size;
+use krilla::page::PageSettings;
+use krilla_svg::{SurfaceExt, SvgSettings};
 use resvg::{tiny_skia, usvg};
 
 use crate::{Error, label};
 
 pub(crate) const INK: &str = "#1a1a1a";
 pub(crate) const ACCENT: &str = "#c8372d";
-/// Distinct also for colour-blind readers.
-pub(crate) const PALETTE: [&str; 4] = ["#1f62a8", "#e08a00", "#00916e", "#a8549a"];
+/// The first four are distinct for colour-blind readers too.
+pub(crate) const PALETTE: [&str; 10] = [
+    "#1f62a8", "#e08a00", "#00916e", "#a8549a", "#56b4e9", "#8c5a2b", "#7f7f7f", "#b5b800", "#332288",
+    "#d55e8a",
+];
 
 pub struct Figure {
     size: [f64; 2],
     body: String,
+    /// What is plotted.
+    pub numbers: serde_json::Value,
 }
 
 /// Where text sits relative to its position.
@@ -54,7 +62,7 @@ pub(crate) fn fill(colour: &str, opacity: f64) -> String {
 
 impl Figure {
     pub(crate) fn new(width: f64, height: f64) -> Self {
-        Self { size: [width, height], body: String::new() }
+        Self { size: [width, height], body: String::new(), numbers: serde_json::Value::Null }
     }
 
     pub(crate) fn raw(&mut self, markup: &str) {
@@ -94,15 +102,28 @@ impl Figure {
         )
     }
 
+    fn tree(&self) -> Result<usvg::Tree, Error> {
+        let mut options = usvg::Options::default();
+        for font in [dejavu::sans::regular(), dejavu::sans::oblique()] {
+            options.fontdb_mut().load_font_data(font.to_vec());
+        }
+        usvg::Tree::from_str(&self.svg(), &options).map_err(|error| Error(error.to_string()))
+    }
+
+    /// One page, with the font embedded.
+    pub fn pdf(&self) -> Result<Vec<u8>, Error> {
+        let size = Size::from_wh(self.size[0] as f32, self.size[1] as f32)
+            .ok_or_else(|| Error("it is empty".into()))?;
+        let mut document = krilla::Document::new();
+        let mut page = document.start_page_with(PageSettings::new(size));
+        page.surface().draw_svg(&self.tree()?, size, SvgSettings::default());
+        page.finish();
+        document.finish().map_err(|error| Error(format!("{error:?}")))
+    }
+
     /// At twice the SVG's size, but at most 4000 pixels across.
     pub fn png(&self) -> Result<Vec<u8>, Error> {
-        let mut fonts = usvg::fontdb::Database::new();
-        for font in [dejavu::sans::regular(), dejavu::sans::oblique()] {
-            fonts.load_font_data(font.to_vec());
-        }
-        let resolvers = usvg::Resolvers { font: &usvg::FontdbResolver::new(|| fonts), ..Default::default() };
-        let tree = usvg::Tree::from_str(&self.svg(), &Default::default(), &resolvers)
-            .map_err(|error| Error(error.to_string()))?;
+        let tree = self.tree()?;
         let scale = (4000.0 / self.size[0].max(self.size[1])).min(2.0);
         let [width, height] = self.size.map(|length| (length * scale).ceil() as u32);
         let mut pixels = tiny_skia::Pixmap::new(width, height).ok_or_else(|| Error("it is empty".into()))?;

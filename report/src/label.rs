@@ -22,14 +22,30 @@ pub fn escape(text: &str) -> String {
     text.replace(char::is_control, " ").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// The content of an SVG `<text>` element.
-pub fn to_svg(latex: &str, size: f64) -> String {
-    let mut runs = Vec::new();
-    let mut chars = latex.trim_matches('$').chars().peekable();
-    let mut style = Style::default();
+fn runs_of(latex: &str) -> Vec<(String, Style)> {
+    let (mut runs, mut style, mut chars) =
+        (Vec::new(), Style::default(), latex.trim_matches('$').chars().peekable());
     while chars.peek().is_some() {
         read_token(&mut chars, &mut style, 0, &mut runs);
     }
+    runs
+}
+
+pub fn to_html(latex: &str) -> String {
+    let run = |(text, style): (String, Style)| {
+        let text = if style.upright { escape(&text) } else { format!("<i>{}</i>", escape(&text)) };
+        match style.rise {
+            0 => text,
+            1.. => format!("<sup>{text}</sup>"),
+            _ => format!("<sub>{text}</sub>"),
+        }
+    };
+    runs_of(latex).into_iter().map(run).collect()
+}
+
+/// The content of an SVG `<text>` element.
+pub fn to_svg(latex: &str, size: f64) -> String {
+    let runs = runs_of(latex);
     let mut baseline = 0.0;
     let spans = runs.iter().map(|(text, style): &(String, Style)| {
         let offset = size * [0.25, 0.0, -0.38][(style.rise.signum() + 1) as usize];

@@ -1,9 +1,12 @@
-//! Figures from plain numbers, as SVG and PNG. The font is built in.
+//! Figures from plain numbers, as SVG, PDF and PNG, and the page that holds them. The font is built in.
 
+pub mod chart;
 pub mod corner;
 pub mod coverage;
 mod figure;
+pub mod graph;
 mod label;
+pub mod page;
 mod panel;
 
 pub use figure::Figure;

@@ -1,4 +1,4 @@
-//! A square pair of linear axes.
+//! A pair of axes.
 
 use crate::figure::{Anchor, Figure, INK, Text, stroke};
 
@@ -8,7 +8,10 @@ const LABEL_SIZE: f64 = 16.0;
 pub struct Panel {
     /// The top left corner, in pixels.
     pub origin: [f64; 2],
-    pub side: f64,
+    /// Width and height.
+    pub size: [f64; 2],
+    /// Whether the coordinate on x, and on y, is log₁₀ of the value.
+    pub logarithmic: [bool; 2],
     /// The range of x, and of y.
     pub ranges: [[f64; 2]; 2],
 }
@@ -25,20 +28,36 @@ fn ticks([low, high]: [f64; 2]) -> Vec<(f64, String)> {
     values.map(|value| (value, format!("{value:.decimals$}").replace('-', "−"))).collect()
 }
 
+/// Up to six powers of ten inside a range of exponents, with their labels in LaTeX.
+fn decades([low, high]: [f64; 2]) -> Vec<(f64, String)> {
+    let exponents = low.ceil() as i64..=high.floor() as i64;
+    exponents
+        .step_by(((high - low) / 6.0).ceil().max(1.0) as usize)
+        .map(|power| (power as f64, format!("10^{{{power}}}").replace('-', "−")))
+        .collect()
+}
+
 impl Panel {
+    pub fn square(origin: [f64; 2], side: f64, ranges: [[f64; 2]; 2]) -> Self {
+        Self { origin, size: [side; 2], logarithmic: [false; 2], ranges }
+    }
+
+    fn ticks(&self, axis: usize) -> Vec<(f64, String)> {
+        if self.logarithmic[axis] { decades(self.ranges[axis]) } else { ticks(self.ranges[axis]) }
+    }
     pub fn pixel(&self, [x, y]: [f64; 2]) -> [f64; 2] {
         let share = |value: f64, [low, high]: [f64; 2]| (value - low) / (high - low);
         [
-            self.origin[0] + self.side * share(x, self.ranges[0]),
-            self.origin[1] + self.side * (1.0 - share(y, self.ranges[1])),
+            self.origin[0] + self.size[0] * share(x, self.ranges[0]),
+            self.origin[1] + self.size[1] * (1.0 - share(y, self.ranges[1])),
         ]
     }
 
     /// Draws lines given in data coordinates, clipped to the panel.
     pub fn draw(&self, figure: &mut Figure, lines: &[Vec<[f64; 2]>], style: &str) {
-        let ([x, y], side) = (self.origin, self.side);
+        let ([x, y], [width, height]) = (self.origin, self.size);
         figure.raw(&format!(
-            r#"<svg x="{x}" y="{y}" width="{side}" height="{side}" viewBox="{x} {y} {side} {side}">"#
+            r#"<svg x="{x}" y="{y}" width="{width}" height="{height}" viewBox="{x} {y} {width} {height}">"#
         ));
         let pixels: Vec<Vec<_>> =
             lines.iter().map(|line| line.iter().map(|&point| self.pixel(point)).collect()).collect();
@@ -48,15 +67,15 @@ impl Panel {
 
     /// The border, with ticks on x and, if asked, on y.
     pub fn frame(&self, figure: &mut Figure, y_ticks: bool) {
-        let ([left, top], side) = (self.origin, self.side);
-        let (right, bottom) = (left + side, top + side);
+        let [left, top] = self.origin;
+        let (right, bottom) = (left + self.size[0], top + self.size[1]);
         let mut lines =
             vec![vec![[left, top], [right, top], [right, bottom], [left, bottom], [left, top], [right, top]]];
-        for (value, _) in ticks(self.ranges[0]) {
+        for (value, _) in self.ticks(0) {
             let [x, _] = self.pixel([value, 0.0]);
             lines.push(vec![[x, bottom], [x, bottom - 4.0]]);
         }
-        for (value, _) in ticks(self.ranges[1]).into_iter().filter(|_| y_ticks) {
+        for (value, _) in self.ticks(1).into_iter().filter(|_| y_ticks) {
             let [_, y] = self.pixel([0.0, value]);
             lines.push(vec![[left, y], [left + 4.0, y]]);
         }
@@ -65,29 +84,28 @@ impl Panel {
 
     /// Tick values, turned by 45° if `slanted`, and a LaTeX label below them.
     pub fn label_x(&self, figure: &mut Figure, latex: &str, slanted: bool) {
-        let bottom = self.origin[1] + self.side;
-        for (value, text) in ticks(self.ranges[0]) {
+        let bottom = self.origin[1] + self.size[1];
+        for (value, text) in self.ticks(0) {
             let [x, _] = self.pixel([value, 0.0]);
             let place = match slanted {
                 true => Text::new([x + 4.0, bottom + 11.0], TICK_SIZE, Anchor::End).turned(45.0),
                 false => Text::new([x, bottom + 15.0], TICK_SIZE, Anchor::Middle),
             };
-            figure.text(place, &text, INK);
+            figure.latex(place, &text);
         }
-        let at = [self.origin[0] + 0.5 * self.side, bottom + if slanted { 64.0 } else { 36.0 }];
+        let at = [self.origin[0] + 0.5 * self.size[0], bottom + if slanted { 64.0 } else { 36.0 }];
         figure.latex(Text::new(at, LABEL_SIZE, Anchor::Middle), latex);
     }
 
     /// Tick values, and a LaTeX label `gap` pixels to the left.
     pub fn label_y(&self, figure: &mut Figure, latex: &str, gap: f64) {
-        for (value, text) in ticks(self.ranges[1]) {
-            figure.text(
+        for (value, text) in self.ticks(1) {
+            figure.latex(
                 Text::new([self.origin[0] - 5.0, self.pixel([0.0, value])[1] + 4.0], TICK_SIZE, Anchor::End),
                 &text,
-                INK,
             );
         }
-        let at = [self.origin[0] - gap, self.origin[1] + 0.5 * self.side];
+        let at = [self.origin[0] - gap, self.origin[1] + 0.5 * self.size[1]];
         figure.latex(Text::new(at, LABEL_SIZE, Anchor::Middle).turned(90.0), latex);
     }
 }

@@ -7,11 +7,6 @@ use lssflow::stages::summary::{self, Constraint, Summary};
 
 use super::columns;
 
-/// Enough decimals for three digits of the error.
-fn decimals(std: f64) -> usize {
-    (2.0 - std.log10().floor()).clamp(0.0, 12.0) as usize
-}
-
 pub fn table(reports: &[Report], out: &Path) -> String {
     let finished = reports.iter().filter(|report| matches!(report.status, Status::Ran | Status::Cached));
     let read = |name: &str| {
@@ -33,17 +28,13 @@ pub fn table(reports: &[Report], out: &Path) -> String {
         .into_iter()
         .chain(summaries.iter().map(|(stage, _)| stage.to_string()));
     let rows = names.into_iter().map(|name| {
-        let of = |(_, summary): &(_, Summary)| {
-            summary.parameters.iter().find(|(other, _)| other == name).map(|entry| entry.1)
-        };
-        let constraints: Vec<Option<Constraint>> = summaries.iter().map(of).collect();
-        let digits =
-            constraints.iter().flatten().map(|constraint| decimals(constraint.std)).max().unwrap_or(0);
+        let constraints: Vec<Option<Constraint>> =
+            summaries.iter().map(|(_, summary)| summary.get(name)).collect();
+        let digits = summary::decimals(constraints.iter().flatten().copied());
         let truth = constraints.iter().flatten().rev().find_map(|constraint| constraint.truth);
-        let cells = constraints.iter().map(|constraint| match constraint {
-            Some(Constraint { mean, std, .. }) => format!("{mean:.digits$} ± {std:.digits$}"),
-            None => "-".into(),
-        });
+        let cells = constraints
+            .iter()
+            .map(|constraint| constraint.map_or("-".into(), |constraint| constraint.to_text(digits)));
         [name.clone(), truth.map_or("-".into(), |truth| format!("{truth:.digits$}"))]
             .into_iter()
             .chain(cells)

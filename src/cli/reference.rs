@@ -1,6 +1,6 @@
 //! `lssflow stages`: the reference, as Markdown, from the settings' own types.
 
-use lssflow::engine::{BadInput, Invalid, Kind, schema};
+use lssflow::engine::{BadInput, Invalid, Kind, Scope, schema};
 use lssflow::stages::{Analysis, registry};
 use serde_json::Value;
 
@@ -22,17 +22,16 @@ fn settings_table(schema: &Value) -> String {
 }
 
 fn describe_kind(kind: &Kind<Analysis>) -> String {
-    let needs = |inherited: bool| {
-        kind.needs
-            .iter()
-            .filter(|need| need.inherited == inherited)
-            .map(|need| need.artefact)
+    let needs = |scopes: &[Scope]| {
+        let needs = kind.needs.iter().filter(|need| scopes.contains(&need.scope));
+        needs
+            .map(|need| format!("{}{}", need.artefact, if need.required { "" } else { " (if any)" }))
             .collect::<Vec<_>>()
     };
     let lists = [
-        ("Reads from `needs`", needs(false)),
-        ("Reads from upstream", needs(true)),
-        ("Makes", kind.makes.to_vec()),
+        ("Reads from `needs`", needs(&[Scope::Listed, Scope::EachListed])),
+        ("Reads from upstream", needs(&[Scope::Upstream, Scope::Lineage])),
+        ("Makes", kind.makes.iter().map(|name| name.to_string()).collect()),
     ];
     let lists = lists
         .iter()

@@ -9,11 +9,12 @@ use lssflow_cosmology::model::DataLayout;
 use lssflow_cosmology::parameters::Parameter;
 use lssflow_cosmology::redshifts::RedshiftBins;
 use lssflow_engine::{Artefact, Reader, Writer};
-use lssflow_inference::mnre::{Architecture, Estimator};
+use lssflow_inference::mnre::{Architecture, Epoch, Estimator};
 use lssflow_inference::noise::Noise;
 use lssflow_inference::pca::Projection;
 use lssflow_inference::prior::PriorBox;
-use ndarray::Array2;
+use lssflow_report::coverage::Curve;
+use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
 pub use crate::bank::{Components, Simulations};
@@ -119,8 +120,10 @@ impl Noise for Covariance {
     }
 }
 
+#[derive(Clone)]
 pub struct ParameterCovariance {
     pub parameters: Vec<Parameter>,
+    pub mean: Array1<f64>,
     pub covariance: Array2<f64>,
 }
 
@@ -129,11 +132,16 @@ impl Artefact for ParameterCovariance {
 
     fn write(&self, files: &mut Writer) -> Result<()> {
         files.json("names.json", &self.parameters)?;
+        files.npy("mean.npy", &self.mean)?;
         files.npy("covariance.npy", &self.covariance)
     }
 
     fn read(files: &Reader) -> Result<Self> {
-        Ok(Self { parameters: files.json("names.json")?, covariance: files.npy("covariance.npy")? })
+        Ok(Self {
+            parameters: files.json("names.json")?,
+            mean: files.npy("mean.npy")?,
+            covariance: files.npy("covariance.npy")?,
+        })
     }
 }
 
@@ -210,6 +218,10 @@ pub struct Network {
     /// Of each of the architecture's quantities.
     pub names: Vec<String>,
     pub architecture: Architecture,
+    /// How many it was trained on.
+    pub simulations: usize,
+    #[serde(skip)]
+    pub history: Vec<Epoch>,
     #[serde(skip)]
     pub weights: Vec<f32>,
 }
@@ -231,10 +243,29 @@ impl Artefact for Network {
 
     fn write(&self, files: &mut Writer) -> Result<()> {
         files.bytes("network.json", &serde_json::to_vec(self)?)?;
+        files.json("loss.json", &self.history)?;
         files.npy("weights.npy", &self.weights)
     }
 
     fn read(files: &Reader) -> Result<Self> {
-        Ok(Self { weights: files.vector("weights.npy")?, ..files.json("network.json")? })
+        Ok(Self {
+            weights: files.vector("weights.npy")?,
+            history: files.json("loss.json")?,
+            ..files.json("network.json")?
+        })
+    }
+}
+
+pub struct CoverageCurves(pub Vec<Curve>);
+
+impl Artefact for CoverageCurves {
+    const NAME: &str = "coverage curves";
+
+    fn write(&self, files: &mut Writer) -> Result<()> {
+        files.json("curves.json", &self.0)
+    }
+
+    fn read(files: &Reader) -> Result<Self> {
+        files.json("curves.json").map(Self)
     }
 }

@@ -3,16 +3,17 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use lssflow_cosmology::emulator::Emulator;
-use lssflow_cosmology::model::{DataLayout, ForwardModel};
-use lssflow_cosmology::parameters::{Derived, Parameter, Point};
-use lssflow_cosmology::solver::Solver;
+
+use lssflow_cosmology::model::DataLayout;
+use lssflow_cosmology::parameters::{Derived, Parameter};
+
 use lssflow_engine::{Artefact, Code, Context, Part, Reader, Store, Stored, Writer};
-use lssflow_inference::simulator::{Bank, Rows, Simulation, Simulator};
+use lssflow_inference::simulator::{Bank, Rows};
 use serde::{Deserialize, Serialize};
 
 use crate::artefacts::{Nz, PrincipalAxes, Priors, TransferFit};
 use crate::files::{ReadExt, WriteExt};
+use crate::forward::SpectraModel;
 use crate::sections::Theory;
 
 const MAX_CHUNK_ROWS: usize = 500;
@@ -169,36 +170,14 @@ impl Part for Simulate<'_> {
     type Output = Chunk;
 
     fn compute(&self, store: &Store) -> Result<Chunk> {
-        let simulator = EmulatedModel {
-            forward: ForwardModel::new(&self.theory.model, &self.nz.load(store)?.0)?,
-            emulator: self.emulator.load(store)?.emulator,
-            fixed: &self.theory.parameters,
-            varied: self.priors.0.keys().copied().collect(),
-        };
+        let emulator = Box::new(self.emulator.load(store)?.emulator);
+        let simulator = SpectraModel::new(self.theory, &self.nz.load(store)?, self.priors, emulator)?;
         Ok(Chunk(Rows::simulate(
             &simulator,
             &self.priors.prior_box(),
             (self.seed, self.purpose),
             self.rows.clone(),
         )?))
-    }
-}
-
-struct EmulatedModel<'a> {
-    forward: ForwardModel,
-    emulator: Emulator,
-    fixed: &'a Point,
-    varied: Vec<Parameter>,
-}
-
-impl Simulator for EmulatedModel<'_> {
-    type Error = lssflow_cosmology::Error;
-
-    fn simulate(&self, parameters: &[f64]) -> Result<Simulation, Self::Error> {
-        let point = self.fixed.with(self.varied.iter().copied().zip(parameters.iter().copied()));
-        let transfer = self.emulator.transfer(&point.universe()?, &self.forward.grid)?;
-        let prediction = self.forward.predict(&point, &transfer)?;
-        Ok(Simulation { data: prediction.spectra.into_flat().to_vec(), derived: prediction.derived.to_vec() })
     }
 }
 

@@ -13,7 +13,7 @@ pub trait WriteExt {
         array: impl AsArray<'a, T, D>,
     ) -> Result<()>;
 
-    /// Writes `<stem>.svg` and `<stem>.png`.
+    /// Writes `<stem>.svg`, `<stem>.pdf` and `<stem>.png`.
     fn figure(&mut self, stem: &str, figure: &Figure) -> Result<()>;
 }
 
@@ -28,6 +28,7 @@ impl WriteExt for Writer<'_> {
 
     fn figure(&mut self, stem: &str, figure: &Figure) -> Result<()> {
         self.bytes(&format!("{stem}.svg"), figure.svg().as_bytes())?;
+        self.bytes(&format!("{stem}.pdf"), &figure.pdf()?)?;
         self.bytes(&format!("{stem}.png"), &figure.png()?)
     }
 }

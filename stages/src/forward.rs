@@ -1,4 +1,4 @@
-//! The forward model on direct solves, each of which is cached on its own.
+//! The forward model as stages use it: on cached direct solves, or as a function of the varied parameters.
 
 use anyhow::Result;
 use lssflow_cosmology::model::{ForwardModel, Model, Prediction, SolverName};
@@ -8,11 +8,13 @@ use lssflow_cosmology::precision::SolverPrecision;
 use lssflow_cosmology::solver::{NativeSolver, Solver};
 use lssflow_engine::{Artefact, Code, Context, Part, Reader, Store, Writer};
 use lssflow_inference::fisher::stencil;
+use lssflow_inference::simulator::{Simulation, Simulator};
 use ndarray::{Array2, aview1};
 use serde::Serialize;
 
-use crate::artefacts::{Nz, Spectra};
+use crate::artefacts::{Nz, Priors, Spectra};
 use crate::files::{ReadExt, WriteExt};
+use crate::sections::Theory;
 
 /// The part of `model` that a Boltzmann solve depends on, named as in the file.
 #[derive(Clone, Copy, Serialize)]
@@ -27,6 +29,12 @@ pub struct SolverSettings {
 impl SolverSettings {
     pub fn of(model: &Model) -> Self {
         Self { solver: model.solver, z_max: model.z.max, precision: model.precision.solver }
+    }
+
+    pub fn solver(&self) -> Box<dyn Solver> {
+        match self.solver {
+            SolverName::Native => Box::new(NativeSolver(self.precision)),
+        }
     }
 
     pub fn grid(&self) -> PowerGrid {
@@ -73,10 +81,7 @@ impl Part for Solve {
     type Output = Solution;
 
     fn compute(&self, _: &Store) -> Result<Solution> {
-        let solver = match self.settings.solver {
-            SolverName::Native => NativeSolver(self.settings.precision),
-        };
-        Ok(Solution(solver.transfer(&self.universe, &self.settings.grid())?))
+        Ok(Solution(self.settings.solver().transfer(&self.universe, &self.settings.grid())?))
     }
 }
 
@@ -93,6 +98,7 @@ pub struct Jacobian {
     pub data: Array2<f64>,
     /// [parameter, derived]
     pub derived: Array2<f64>,
+    pub calls: usize,
 }
 
 impl<'a> Direct<'a> {
@@ -140,11 +146,42 @@ impl<'a> Direct<'a> {
         let mut jacobian = Jacobian {
             data: Array2::zeros((varied.len(), self.forward.layout.entries())),
             derived: Array2::zeros((varied.len(), Derived::ALL.len())),
+            calls: points.len(),
         };
         for (prediction, (row, weight)) in self.predict(&points)?.into_iter().zip(weights) {
             jacobian.data.row_mut(row).scaled_add(weight, &prediction.spectra.flatten());
             jacobian.derived.row_mut(row).scaled_add(weight, &aview1(&prediction.derived));
         }
         Ok(jacobian)
+    }
+}
+
+/// The spectra as a function of the varied parameters.
+pub struct SpectraModel<'a> {
+    forward: ForwardModel,
+    solver: Box<dyn Solver>,
+    fixed: &'a Point,
+    pub varied: Vec<Parameter>,
+}
+
+impl<'a> SpectraModel<'a> {
+    pub fn new(fixed: &'a Theory, nz: &Nz, priors: &Priors, solver: Box<dyn Solver>) -> Result<Self> {
+        Ok(Self {
+            forward: ForwardModel::new(&fixed.model, &nz.0)?,
+            solver,
+            fixed: &fixed.parameters,
+            varied: priors.0.keys().copied().collect(),
+        })
+    }
+}
+
+impl Simulator for SpectraModel<'_> {
+    type Error = lssflow_cosmology::Error;
+
+    fn simulate(&self, parameters: &[f64]) -> Result<Simulation, Self::Error> {
+        let point = self.fixed.with(self.varied.iter().copied().zip(parameters.iter().copied()));
+        let transfer = self.solver.transfer(&point.universe()?, &self.forward.grid)?;
+        let prediction = self.forward.predict(&point, &transfer)?;
+        Ok(Simulation { data: prediction.spectra.into_flat().to_vec(), derived: prediction.derived.to_vec() })
     }
 }

@@ -1,12 +1,13 @@
-//! The built-in stage kinds. Each is one file in `kinds/`, with its own digest in cache keys.
+//! The built-in stage kinds. Each is one file in `kinds/`, beside helpers that only some use.
+//! Those files have their own digests in cache keys.
 //! The other modules are shared, and enter every key.
 
-/// The sources behind a result: the shared modules, a kind's own, and the named crates.
+/// The sources behind a result: the shared modules, the named ones in `kinds/`, and the named crates.
 macro_rules! code {
-    ($($kind:literal)?; $($library:ident),*) => {
+    ($($module:literal),*; $($library:ident),*) => {
         &[
             ("lssflow_stages", env!("SOURCE_DIGEST")),
-            $(("this stage", env!(concat!("MODULE_DIGEST_", $kind))),)?
+            $((concat!("kinds/", $module, ".rs"), env!(concat!("MODULE_DIGEST_", $module))),)*
             ("lssflow_numerics", lssflow_numerics::SOURCE_DIGEST),
             ("lssflow_formats", lssflow_formats::SOURCE_DIGEST),
             $((stringify!($library), $library::SOURCE_DIGEST),)*
@@ -16,6 +17,7 @@ macro_rules! code {
 
 pub mod artefacts;
 mod bank;
+pub mod constraints;
 mod files;
 mod forward;
 mod kinds;

@@ -1,14 +1,48 @@
 //! `summary.json`, which every stage that constrains parameters writes.
 
+use lssflow_inference::sampling::nested::Evidence;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub const FILE: &str = "summary.json";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     /// A JSON object, in the model's order.
     #[serde(serialize_with = "as_object", deserialize_with = "from_object")]
     pub parameters: Vec<(String, Constraint)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective_samples: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r_minus_1: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ln_evidence: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ln_evidence_error: Option<f64>,
+    /// The evidence of a nested run's dead points alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_points: Option<Evidence>,
+}
+
+impl Summary {
+    pub(crate) fn new(parameters: impl Iterator<Item = (String, Constraint)>) -> Self {
+        Self { parameters: parameters.collect(), ..Self::default() }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.parameters.iter().position(|(other, _)| other == name)
+    }
+
+    pub fn get(&self, name: &str) -> Option<Constraint> {
+        Some(self.parameters[self.position(name)?].1)
+    }
+}
+
+/// Enough decimals for three digits of every error.
+pub fn decimals(constraints: impl Iterator<Item = Constraint>) -> usize {
+    constraints
+        .map(|constraint| (2.0 - constraint.std.log10().floor()).clamp(0.0, 12.0) as usize)
+        .max()
+        .unwrap_or(0)
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -23,6 +57,9 @@ pub struct Constraint {
 }
 
 impl Constraint {
+    pub fn to_text(self, decimals: usize) -> String {
+        format!("{:.decimals$} ± {:.decimals$}", self.mean, self.std)
+    }
     /// `at_sigmas(n)` is the quantile at which a Gaussian would be n σ from its mean.
     pub(crate) fn new((mean, std): (f64, f64), truth: Option<f64>, at_sigmas: impl Fn(f64) -> f64) -> Self {
         let interval = |sigmas: f64| [-sigmas, sigmas].map(&at_sigmas);

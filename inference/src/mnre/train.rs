@@ -5,7 +5,7 @@ use std::ops::Range;
 use lssflow_numerics::random::Stream;
 use ndarray::{Array2, Axis, s};
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::head::{Batch, Scratch};
 use super::mlp::Rates;
@@ -24,7 +24,7 @@ const MIN_PROGRESS: f64 = 1e-4;
 /// Training stops once the rate has fallen by more than this.
 const LOWEST_RATE_SHARE: f64 = 0.005;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Epoch {
     /// Binary cross-entropy, averaged over heads.
     pub training_loss: f64,

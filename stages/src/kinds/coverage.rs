@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lssflow_engine::{Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_inference::coverage::{FALSE_ALARM_RATE, Placement, empirical_z, judge};
 use lssflow_inference::simulator::Bank;
 use lssflow_numerics::linspace;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Analysis;
-use crate::artefacts::{Network, Nz, PrincipalAxes, Priors, TransferFit};
+use crate::artefacts::{CoverageCurves, Network, Nz, PrincipalAxes, Priors, TransferFit};
 use crate::bank::Table;
 use crate::files::WriteExt;
 use crate::sections::Theory;
@@ -83,7 +83,7 @@ impl Stage for Settings {
         Need::upstream::<Priors>(),
         Need::upstream::<TransferFit>(),
     ];
-    const MAKES: &[&str] = &[];
+    const MAKES: &[&str] = &[CoverageCurves::NAME];
     type Sections = Analysis;
     type View = View;
 
@@ -135,6 +135,7 @@ impl Stage for Settings {
         context.export(|files| {
             files.json("coverage.json", &result)?;
             files.figure("coverage", &coverage(&curves))
-        })
+        })?;
+        context.output(&CoverageCurves(curves)).map(drop)
     }
 }

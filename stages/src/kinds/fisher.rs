@@ -2,15 +2,17 @@ use anyhow::{Result, anyhow};
 use lssflow_cosmology::parameters::{Derived, Parameter};
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_inference::fisher::{Fisher, Singular};
+use ndarray::{Array2, Axis, concatenate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::artefacts::{Covariance, Nz, ParameterCovariance};
+use crate::constraints::{Constraints, History, Method, Shape};
 use crate::files::WriteExt;
 use crate::forward::Direct;
 use crate::sections::Variation;
-use crate::summary::{self, Constraint, Summary};
+use crate::summary::{Constraint, Summary};
 
 /// The Fisher matrix of the varied parameters, from direct solves. Priors do not enter it.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -46,7 +48,7 @@ impl Stage for Settings {
     const KIND: &str = "fisher";
     const CODE: Code = code!("fisher"; lssflow_cosmology, lssflow_inference);
     const NEEDS: &[Need] = &[Need::of::<Nz>(), Need::of::<Covariance>()];
-    const MAKES: &[&str] = &[ParameterCovariance::NAME];
+    const MAKES: &[&str] = &[ParameterCovariance::NAME, Constraints::NAME];
     type Sections = Analysis;
     type View = Variation;
 
@@ -60,22 +62,37 @@ impl Stage for Settings {
         let fisher = Fisher::new(jacobian.data, &context.input::<Covariance>()?)
             .map_err(|singular| explain(singular, varied))?;
 
+        // Every quantity is linear in the parameters: they themselves, then the derived ones.
+        let derived: Vec<Derived> = Derived::of(varied).collect();
+        let by_parameter = jacobian
+            .derived
+            .select(Axis(1), &derived.iter().map(|&derived| derived as usize).collect::<Vec<_>>());
+        let gradients = concatenate![Axis(1), Array2::eye(varied.len()), by_parameter];
+        let covariance = gradients.t().dot(&fisher.covariance).dot(&gradients);
         let truth = direct.spectra(&theory.parameters)?.truth;
-        let derived_errors =
-            jacobian.derived.t().dot(&fisher.covariance).dot(&jacobian.derived).diag().sqrt();
-        let derived =
-            Derived::of(varied).map(|derived| (derived.name().to_owned(), derived_errors[derived as usize]));
-        let constraints =
-            varied.iter().map(Parameter::to_string).zip(fisher.errors()).chain(derived).map(|(name, std)| {
-                let mean = truth[&name];
-                (name, Constraint::new((mean, std), Some(mean), |sigmas| mean + sigmas * std))
-            });
-        context.export(|files| {
-            files.npy("fisher.npy", &fisher.matrix)?;
-            files.json(summary::FILE, &Summary { parameters: constraints.collect() })
+        let names = varied
+            .iter()
+            .map(Parameter::to_string)
+            .chain(derived.iter().map(|derived| derived.name().into()));
+        let summary = Summary::new(names.zip(covariance.diag().sqrt()).map(|(name, std)| {
+            let mean = truth[&name];
+            (name, Constraint::new((mean, std), Some(mean), |sigmas| mean + sigmas * std))
+        }));
+
+        context.export(|files| files.npy("fisher.npy", &fisher.matrix))?;
+        let mean = varied.iter().map(|parameter| theory.parameters.0[parameter]).collect();
+        context.output(&ParameterCovariance {
+            parameters: varied.clone(),
+            mean,
+            covariance: fisher.covariance,
         })?;
-        context
-            .output(&ParameterCovariance { parameters: varied.clone(), covariance: fisher.covariance })
-            .map(drop)
+        let method = Method {
+            title: "Fisher".into(),
+            bounds: Default::default(),
+            observation: None,
+            calls: jacobian.calls,
+            history: History::None,
+        };
+        context.output(&Constraints { method, found: Some((summary, Shape::Gaussian(covariance))) }).map(drop)
     }
 }

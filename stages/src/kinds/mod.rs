@@ -1,18 +1,25 @@
 //! The registry: one line a kind.
 
+mod charts;
+mod corners;
 mod covariance;
 mod coverage;
 mod emulator;
 mod emulator_check;
 mod fiducial;
 mod fisher;
+mod mh;
+mod nested;
 mod nz;
 mod observation;
 mod pca;
 mod posterior;
 mod priors;
+mod report;
+mod sampling;
 mod simulations;
 mod train;
+mod verdicts;
 
 use lssflow_engine::Registry;
 
@@ -34,4 +41,7 @@ pub fn registry() -> Registry<Analysis> {
         .with::<train::Settings>()
         .with::<posterior::Settings>()
         .with::<coverage::Settings>()
+        .with::<mh::Settings>()
+        .with::<nested::Settings>()
+        .with::<report::Settings>()
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use lssflow_cosmology::parameters::{Parameter, Point};
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_inference::prior::{interval_around, round_to};
@@ -96,14 +96,15 @@ impl Stage for Settings {
     fn run(&self, view: &View, context: &Context) -> Result<()> {
         let mut errors = BTreeMap::new();
         if self.reads(view, ParameterCovariance::NAME) {
-            let ParameterCovariance { parameters, covariance } = context.input()?;
+            let ParameterCovariance { parameters, covariance, .. } = context.input()?;
             errors.extend(parameters.into_iter().zip(covariance.diag().sqrt()));
         }
         let mut bounds = BTreeMap::new();
         for (&parameter, &Bounds { prior, range }) in &view.varied {
-            let [low, high] = prior.unwrap_or_else(|| {
-                interval_around(view.parameters.0[&parameter], self.sigmas * errors[&parameter])
-            });
+            let around = |error: &f64| interval_around(view.parameters.0[&parameter], self.sigmas * error);
+            let [low, high] = (prior.or_else(|| errors.get(&parameter).map(around))).with_context(|| {
+                format!("the covariance that it reads lacks {parameter}; give that a `prior`")
+            })?;
             let clipped = [low.max(range[0]), high.min(range[1])];
             if clipped != [low, high] {
                 context.note(format!("the prior of {parameter}, [{low}, {high}], leaves its physical range and is clipped to {clipped:?}"));

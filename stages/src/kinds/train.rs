@@ -144,8 +144,15 @@ impl Stage for Settings {
                 training.epochs
             ));
         }
-        context.export(|files| files.json("loss.json", &trainer.history))?;
-        let (architecture, weights) = trainer.finish();
-        context.output(&Network { names: names.clone(), architecture, weights }).map(drop)
+        let (history, (architecture, weights)) = (trainer.history.clone(), trainer.finish());
+        context
+            .output(&Network {
+                names: names.clone(),
+                architecture,
+                simulations: table.index.count,
+                history,
+                weights,
+            })
+            .map(drop)
     }
 }

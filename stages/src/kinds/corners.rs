@@ -1,0 +1,167 @@
+//! Corner plots of one or several methods, for `posterior` and `report`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use lssflow_cosmology::parameters::Parameter;
+use lssflow_inference::marginal::{JointMarginal, Marginal};
+use lssflow_inference::smooth::{Smoother, Variable};
+use lssflow_report::Figure;
+use lssflow_report::corner::{Layer, Quantity, Surface, corner};
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use crate::constraints::{Constraints, Method, Shape};
+use crate::summary::Summary;
+
+/// The masses inside 2σ and 1σ of a 1-d Gaussian.
+pub const REGION_MASSES: [f64; 2] = [0.9545, 0.6827];
+const GAUSSIAN_NODES: usize = 61;
+
+/// A method that has a result, under its stage's name.
+#[derive(Clone, Copy)]
+pub struct Finding<'a> {
+    pub stage: &'a str,
+    pub method: &'a Method,
+    pub summary: &'a Summary,
+    shape: &'a Shape,
+}
+
+impl<'a> Finding<'a> {
+    pub fn of(stage: &'a str, constraints: &'a Constraints) -> Option<Self> {
+        constraints.found.as_ref().map(|(summary, shape)| Self {
+            stage,
+            method: &constraints.method,
+            summary,
+            shape,
+        })
+    }
+
+    /// The method, and the stage too if it has a name of the user's.
+    pub fn title(&self) -> String {
+        if ["fisher", "posterior", "mh", "nested"].contains(&self.stage) {
+            self.method.title.clone()
+        } else {
+            format!("{} ({})", self.method.title, self.stage)
+        }
+    }
+
+    fn variable(&self, values: ndarray::ArrayView2<'a, f64>, index: usize) -> Variable<'a> {
+        let bounds = self.method.bounds.get(&self.summary.parameters[index].0).copied();
+        Variable {
+            values: values.index_axis_move(ndarray::Axis(1), index),
+            bounds: bounds.unwrap_or([f64::MIN, f64::MAX]),
+        }
+    }
+
+    fn smoother(&self, samples: &'a lssflow_inference::sampling::Samples) -> Smoother<'a> {
+        Smoother::new(samples.weights(), self.summary.effective_samples.unwrap_or(1000.0))
+    }
+
+    pub fn marginal(&self, name: &str) -> Option<Marginal> {
+        let index = self.summary.position(name)?;
+        let constraint = self.summary.parameters[index].1;
+        Some(match self.shape {
+            Shape::Grids { single, .. } => single[index].clone(),
+            Shape::Samples(samples) => {
+                self.smoother(samples).marginal(self.variable(samples.quantities(), index))
+            }
+            Shape::Gaussian(_) => {
+                let density = (0..GAUSSIAN_NODES).map(|node| (-0.5 * sigmas(node).powi(2)).exp()).collect();
+                Marginal::new(
+                    [0, GAUSSIAN_NODES - 1].map(|node| constraint.mean + sigmas(node) * constraint.std),
+                    density,
+                )
+            }
+        })
+    }
+
+    fn joint(&self, names: [&str; 2]) -> Option<JointMarginal> {
+        let (i, j) = (self.summary.position(names[0])?, self.summary.position(names[1])?);
+        match self.shape {
+            Shape::Grids { joint, .. } => joint.get(&(i, j)).cloned(),
+            Shape::Samples(samples) => {
+                let [x, y] = [i, j].map(|index| self.variable(samples.quantities(), index));
+                Some(self.smoother(samples).joint(x, y))
+            }
+            Shape::Gaussian(covariance) => {
+                let [x, y] = [i, j].map(|index| self.summary.parameters[index].1);
+                let correlation = covariance[[i, j]] / (x.std * y.std);
+                let across = (1.0 - correlation * correlation).max(1e-6).sqrt();
+                let grid = |value: &dyn Fn(f64, f64) -> f64| {
+                    Array2::from_shape_fn((GAUSSIAN_NODES, GAUSSIAN_NODES), |(a, b)| {
+                        value(sigmas(a), sigmas(b))
+                    })
+                };
+                let ys = grid(&|u, v| y.mean + y.std * (correlation * u + across * v));
+                Some(JointMarginal::new(
+                    grid(&|u, _| x.mean + x.std * u),
+                    ys,
+                    grid(&|u, v| (-0.5 * (u * u + v * v)).exp()),
+                ))
+            }
+        }
+    }
+
+    fn layer(&self, names: &[&str]) -> Layer {
+        let curve = |name: &&str| {
+            self.marginal(name).map_or(vec![], |Marginal { x, density }| {
+                x.into_iter().zip(density).map(Into::into).collect()
+            })
+        };
+        let pairs: Vec<(usize, usize)> = (0..names.len()).flat_map(|j| (0..j).map(move |i| (i, j))).collect();
+        let surfaces = pairs.into_par_iter().filter_map(|(i, j)| {
+            let joint = self.joint([names[i], names[j]])?;
+            let levels = REGION_MASSES.map(|mass| joint.region(mass).0);
+            Some(((i, j), Surface { x: joint.x, y: joint.y, density: joint.density, levels }))
+        });
+        Layer { name: self.title(), curves: names.iter().map(curve).collect(), surfaces: surfaces.collect() }
+    }
+}
+
+/// The position of a node of a Gaussian's grid, from −5 to 5.
+fn sigmas(node: usize) -> f64 {
+    10.0 * node as f64 / (GAUSSIAN_NODES - 1) as f64 - 5.0
+}
+
+/// Every quantity that some method constrains: parameters in the model's order, then derived ones.
+pub fn names<'a>(findings: &[Finding<'a>]) -> Vec<&'a str> {
+    let mut names: Vec<&str> = findings
+        .iter()
+        .flat_map(|finding| &finding.summary.parameters)
+        .map(|(name, _)| name.as_str())
+        .collect();
+    let derived = |name: &str| {
+        lssflow_cosmology::parameters::Derived::ALL.iter().position(|derived| derived.name() == name)
+    };
+    names.sort_by_key(|name| (derived(name), name.parse::<Parameter>().ok()));
+    names.dedup();
+    names
+}
+
+/// The true value behind the first method that analysed data, or else the fiducial one.
+pub fn truth(findings: &[Finding], name: &str) -> Option<f64> {
+    let known = findings.iter().filter(|finding| finding.summary.get(name).is_some());
+    known.min_by_key(|finding| finding.method.observation.is_none())?.summary.get(name)?.truth
+}
+
+/// `corner` for the cosmological parameters and `corner_nuisance` for the rest, or just `corner`.
+pub fn corners(
+    findings: &[Finding],
+    labels: &BTreeMap<String, String>,
+) -> Result<Vec<(&'static str, Figure)>> {
+    let is_nuisance =
+        |name: &&str| name.parse().is_ok_and(|parameter: Parameter| !parameter.is_cosmological());
+    let (nuisance, cosmological): (Vec<&str>, Vec<&str>) = names(findings).into_iter().partition(is_nuisance);
+    let groups = [cosmological, nuisance].into_iter().filter(|group| !group.is_empty());
+    let figures = groups.zip(["corner", "corner_nuisance"]).map(|(names, stem)| {
+        let quantity = |&name: &&str| Quantity {
+            name: name.into(),
+            label: labels[name].clone(),
+            truth: truth(findings, name),
+        };
+        let layers: Vec<Layer> = findings.iter().map(|finding| finding.layer(&names)).collect();
+        Ok((stem, corner(&names.iter().map(quantity).collect::<Vec<_>>(), &layers)?))
+    });
+    figures.collect()
+}

@@ -1,0 +1,245 @@
+use anyhow::{Context as _, Result};
+use lssflow_cosmology::parameters::Parameter;
+use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage};
+use lssflow_formats::covmat::Covmat;
+use lssflow_inference::sampling::mh::{self, Guess, Outcome, Proposal};
+use lssflow_inference::sampling::{Executor, Samples};
+use lssflow_numerics::linalg::cholesky;
+use ndarray::Array2;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::sampling::{self, Problem, task_size};
+use crate::Analysis;
+use crate::artefacts::{ParameterCovariance, TransferFit};
+use crate::constraints::History;
+use crate::summary::Summary;
+
+const MAX_COVMAT_BYTES: u64 = 16 << 20;
+
+/// Metropolis–Hastings on the Gaussian likelihood. The first proposal comes from `covmat`, or from
+/// a stage among the needs that offers a parameter covariance, or else from the prior.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The number of chains. They run side by side.
+    #[schemars(range(min = 2, max = 128))]
+    chains: usize,
+    /// `learned` follows the posterior's curvature; `gaussian` is the papers' random walk.
+    proposal: Proposal,
+    /// The multivariate Gelman–Rubin R−1 to reach, twice in a row.
+    #[schemars(range(min = 1e-5, max = 1))]
+    r_minus_1: f64,
+    /// The same for the scatter of the chains' 95% limits, in σ.
+    #[schemars(range(min = 0.001, max = 1))]
+    r_minus_1_limits: f64,
+    /// The least effective sample size of any parameter.
+    #[schemars(range(min = 10, max = 200_000))]
+    effective_samples: usize,
+    /// The stage fails after this many steps of all chains together. Raise it to continue.
+    #[schemars(range(min = 100, max = 10_000_000))]
+    max_steps: usize,
+    /// A Cobaya or MontePython `.covmat` file, matched by name.
+    #[serde(skip_serializing)]
+    covmat: Option<String>,
+    /// Whether to call the Boltzmann solver at every step, in place of the emulator.
+    direct: bool,
+    /// Default: the pipeline's.
+    seed: Option<u64>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            chains: 4,
+            proposal: Proposal::default(),
+            r_minus_1: 0.01,
+            r_minus_1_limits: 0.2,
+            effective_samples: 4000,
+            max_steps: 3_000_000,
+            covmat: None,
+            direct: false,
+            seed: None,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct View {
+    #[serde(flatten)]
+    shared: sampling::View,
+    /// The digest of `from_file`.
+    covmat: Option<Digest>,
+    #[serde(skip)]
+    from_file: Option<ParameterCovariance>,
+}
+
+/// Our parameter for a name in Cobaya or MontePython, and the factor from its unit to ours.
+fn translate(name: &str) -> Option<(Parameter, f64)> {
+    let ours = match name {
+        "h" => return Some((Parameter::H0, 100.0)),
+        "ombh2" | "omegabh2" => "omega_b",
+        "omch2" | "omegach2" => "omega_cdm",
+        "ns" => "n_s",
+        "logA" | "ln10^{10}A_s" | "ln_A_s_1e10" => "ln_1e10_A_s",
+        "mnu" | "m_ncdm" | r"{\sum}m_nu" => "m_nu",
+        "w" | "w0_fld" => "w0",
+        "wa_fld" => "wa",
+        "aIA" => "A_IA",
+        "etaIA" => "eta_IA",
+        _ => &name.replace("bias_", "b_"),
+    };
+    Some((ours.parse().ok()?, 1.0))
+}
+
+/// The block of a covmat that belongs to varied parameters, centred on their fiducial values.
+fn read_covmat(name: &str, setup: &Setup<Analysis>) -> Result<ParameterCovariance, Invalid> {
+    let refuse = |cause: String| Invalid::setting("covmat", format!("{name}: {cause}"));
+    let Covmat { names, matrix } = Covmat::parse(&setup.read_text("covmat", name, MAX_COVMAT_BYTES)?)
+        .map_err(|error| refuse(error.to_string()))?;
+    let varied = setup.sections.varied()?;
+    // Where both h and H0 are listed, either will do.
+    let column_of = |&parameter: &Parameter| {
+        (0..names.len()).find_map(|i| {
+            translate(&names[i]).filter(|found| found.0 == parameter).map(|found| (parameter, i, found.1))
+        })
+    };
+    let shared: Vec<(Parameter, usize, f64)> = varied.keys().filter_map(column_of).collect();
+    if shared.is_empty() {
+        let ours = varied.keys().map(Parameter::to_string).collect::<Vec<_>>().join(", ");
+        return Err(refuse(format!(
+            "it shares no names with the varied parameters: it has {}",
+            names.join(", ")
+        ))
+        .help(format!("name its columns from {ours}")));
+    }
+    let covariance = Array2::from_shape_fn((shared.len(), shared.len()), |(a, b)| {
+        matrix[[shared[a].1, shared[b].1]] * shared[a].2 * shared[b].2
+    });
+    let is_positive = |size: usize| cholesky(covariance.slice(ndarray::s![..size, ..size])).is_some();
+    if let Some(size) = (1..=shared.len()).find(|&size| !is_positive(size)) {
+        return Err(refuse(format!(
+            "it is not positive definite: `{}` has no variance left, given the parameters before it",
+            names[shared[size - 1].1]
+        )));
+    }
+    let parameters: Vec<Parameter> = shared.iter().map(|found| found.0).collect();
+    Ok(ParameterCovariance {
+        mean: parameters.iter().map(|parameter| varied[parameter].fiducial).collect(),
+        parameters,
+        covariance,
+    })
+}
+
+fn first_guess(view: &View, problem: &Problem, context: &Context) -> Result<Guess> {
+    let mut guess = Guess::of_prior(problem.prior());
+    let Some(ParameterCovariance { parameters, mean, covariance }) =
+        view.from_file.clone().or(context.optional()?)
+    else {
+        return Ok(guess);
+    };
+    let indices: Option<Vec<usize>> = parameters
+        .iter()
+        .map(|parameter| problem.varied().iter().position(|varied| varied == parameter))
+        .collect();
+    guess.update(&indices.context("the covariance is of other parameters")?, &Guess { mean, covariance });
+    let missing: Vec<String> = problem
+        .varied()
+        .iter()
+        .filter(|varied| !parameters.contains(varied))
+        .map(Parameter::to_string)
+        .collect();
+    if !missing.is_empty() {
+        context.note(format!(
+            "the first proposal for {} comes from the prior, since the covariance lacks them",
+            missing.join(", ")
+        ));
+    }
+    Ok(guess)
+}
+
+impl Stage for Settings {
+    const KIND: &str = "mh";
+    const CODE: Code = code!("mh", "sampling"; lssflow_cosmology, lssflow_inference);
+    const NEEDS: &[Need] = sampling::NEEDS;
+    const MAKES: &[&str] = sampling::MAKES;
+    type Sections = Analysis;
+    type View = View;
+
+    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
+        self.seed.get_or_insert(setup.sections.seed);
+        let from_file = self.covmat.as_deref().map(|name| read_covmat(name, setup)).transpose()?;
+        let digest = |found: &ParameterCovariance| {
+            Digest::of(
+                format!(
+                    "{:?}",
+                    (&found.parameters, found.mean.to_vec(), found.covariance.iter().collect::<Vec<_>>())
+                )
+                .as_bytes(),
+            )
+        };
+        Ok(View {
+            shared: sampling::View::new(setup.sections)?,
+            covmat: from_file.as_ref().map(digest),
+            from_file,
+        })
+    }
+
+    fn reads(&self, view: &View, artefact: &str) -> bool {
+        match artefact {
+            TransferFit::NAME => !self.direct,
+            ParameterCovariance::NAME => view.from_file.is_none(),
+            _ => true,
+        }
+    }
+
+    fn run(&self, view: &View, context: &Context) -> Result<()> {
+        let problem = Problem::new(&view.shared, self.direct, context)?;
+        let Self { chains, proposal, r_minus_1, r_minus_1_limits, effective_samples, max_steps, .. } = *self;
+        let (task_steps, seed) = (task_size(self.direct), self.seed.unwrap_or_default());
+        let settings = mh::Settings {
+            chains,
+            proposal,
+            r_minus_1,
+            r_minus_1_limits,
+            effective_samples,
+            max_steps,
+            task_steps,
+            seed,
+        };
+        let Outcome { chains, history, calls } =
+            mh::sample(&problem, &first_guess(view, &problem, context)?, &settings)?;
+
+        let last = history.last().copied();
+        let state = last.map_or("no check was reached".into(), |check| {
+            let phase = if check.warm_up { "still in warm-up, " } else { "" };
+            format!(
+                "{phase}R−1 = {:.4}, on the 95% limits {:.3}, {:.0} effective samples",
+                check.r_minus_1, check.r_minus_1_limits, check.effective_samples
+            )
+        });
+        let method = problem.method(
+            "Metropolis–Hastings",
+            calls,
+            History::Chains { checks: history, r_minus_1_goal: r_minus_1 },
+        );
+        let Some((chains, last)) = chains.zip(last) else {
+            return problem.give_up(
+                method,
+                format!(
+                    "not converged after {max_steps} steps ({state}); raise max_steps to continue from here"
+                ),
+            );
+        };
+        context.note(format!("converged in {calls} calls: {state}"));
+        let summary = Summary {
+            r_minus_1: Some(last.r_minus_1),
+            ..problem.summarise(&Samples::pool(&chains), last.effective_samples)
+        };
+        problem.publish(
+            method,
+            summary,
+            &(1..).map(|i| format!("chain_{i}.txt")).zip(chains).collect::<Vec<_>>(),
+        )
+    }
+}

@@ -1,0 +1,238 @@
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use lssflow_engine::{Ancestor, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_report::Figure;
+use lssflow_report::coverage::coverage;
+use lssflow_report::graph::graph;
+use lssflow_report::page::{Block, Cell, Grade, Page, Section};
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::corners::{self, Finding};
+use super::{charts, verdicts};
+use crate::Analysis;
+use crate::artefacts::{Covariance, CoverageCurves, Nz, Spectra};
+use crate::constraints::Constraints;
+use crate::files::WriteExt;
+use crate::summary::decimals;
+
+/// The stages whose time counts towards MNRE, beside its `posterior`.
+const TRAINING_KINDS: [&str; 3] = ["simulations", "pca", "train"];
+
+/// One HTML page that sets the methods among its needs side by side, with verdicts and figures.
+/// It fails the run if methods that should agree do not.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The page's title. Default: the pipeline's name.
+    title: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct View {
+    labels: BTreeMap<String, String>,
+    version: &'static str,
+}
+
+/// The figures so far, each under its file's stem.
+#[derive(Default)]
+struct Gallery(Vec<(String, Figure)>);
+
+impl Gallery {
+    fn add(&mut self, stem: impl Into<String>, figure: Figure, caption: &str) -> Block {
+        let stem = stem.into();
+        let block = Block::figure(&figure, &stem, caption);
+        self.0.push((stem, figure));
+        block
+    }
+}
+
+fn table(
+    heading: impl IntoIterator<Item = impl Into<String>>,
+    rows: impl Iterator<Item = Vec<Cell>>,
+) -> Block {
+    Block::Table {
+        summary: None,
+        heading: heading.into_iter().map(Into::into).collect(),
+        rows: rows.collect(),
+    }
+}
+
+fn constraints_table(findings: &[Finding], labels: &BTreeMap<String, String>) -> Block {
+    let rows = corners::names(findings).into_iter().map(|name| {
+        let constraints = || findings.iter().map(|finding| finding.summary.get(name));
+        let digits = decimals(constraints().flatten());
+        let truth = corners::truth(findings, name).map_or(String::new(), |truth| format!("{truth:.digits$}"));
+        let cells = constraints()
+            .map(|constraint| constraint.map_or(String::new(), |constraint| constraint.to_text(digits)));
+        [Cell::latex(&labels[name])]
+            .into_iter()
+            .chain([name.into(), truth].into_iter().chain(cells).map(Cell::text))
+            .collect()
+    });
+    table(
+        ["Parameter", "Name", "Truth"]
+            .map(String::from)
+            .into_iter()
+            .chain(findings.iter().map(Finding::title)),
+        rows,
+    )
+}
+
+/// The time of a stage, and of the training behind it.
+fn seconds_of(name: &str, lineage: &[Ancestor]) -> f64 {
+    let find = |name: &str| lineage.iter().find(|stage| stage.name == name);
+    let Some(own) = find(name) else { return 0.0 };
+    let training = std::iter::successors(Some(own).filter(|own| own.kind == "posterior"), |stage| {
+        TRAINING_KINDS
+            .iter()
+            .rev()
+            .find_map(|kind| stage.reads.iter().filter_map(|name| find(name)).find(|read| read.kind == *kind))
+    });
+    own.seconds + training.skip(1).map(|stage| stage.seconds).sum::<f64>()
+}
+
+fn cost_table(findings: &[Finding], lineage: &[Ancestor]) -> Block {
+    let rows = findings.iter().map(|finding| {
+        let summary = finding.summary;
+        let evidence = summary
+            .ln_evidence
+            .zip(summary.ln_evidence_error)
+            .map(|(value, error)| format!("{value:.3} ± {error:.3}"));
+        let size = summary.effective_samples.map(|size| format!("{size:.0}"));
+        let seconds = format!("{:.1} s", seconds_of(finding.stage, lineage));
+        [
+            finding.title(),
+            finding.method.calls.to_string(),
+            seconds,
+            size.unwrap_or_default(),
+            evidence.unwrap_or_default(),
+        ]
+        .map(Cell::text)
+        .into()
+    });
+    table(["Method", "Model calls", "Wall time", "Effective samples", "ln Z"], rows)
+}
+
+fn settings_table(stage: &Ancestor) -> Block {
+    let rows = stage.settings.iter().map(|(name, value)| vec![Cell::text(name), Cell::text(value)]);
+    let summary = Some(format!("{} (kind {}, {:.1} s)", stage.name, stage.kind, stage.seconds));
+    Block::Table { summary, heading: vec!["Setting".into(), "Value".into()], rows: rows.collect() }
+}
+
+fn graph_of(lineage: &[Ancestor]) -> Figure {
+    let reads =
+        |stage: &Ancestor| (0..lineage.len()).filter(|&i| stage.reads.contains(lineage[i].name)).collect();
+    graph(&lineage.iter().map(|stage| (stage.name, reads(stage))).collect::<Vec<_>>())
+}
+
+fn survey_blocks(context: &Context, gallery: &mut Gallery) -> Result<Vec<Block>> {
+    let mut blocks = Vec::new();
+    if let Some(nz) = context.optional::<Nz>()? {
+        blocks.push(gallery.add("nz", charts::redshifts(&nz), "The redshift distribution of each bin."));
+    }
+    if let Some((spectra, covariance)) = context.optional::<Spectra>()?.zip(context.optional::<Covariance>()?)
+    {
+        let caption = "Fiducial spectra within each bin: clustering, shear, and their cross. The first and last bins have error bars.";
+        blocks.push(gallery.add("spectra", charts::spectra(&spectra, &covariance), caption));
+    }
+    Ok(blocks)
+}
+
+impl Stage for Settings {
+    const KIND: &str = "report";
+    const CODE: Code = code!("report", "charts", "corners", "verdicts"; lssflow_cosmology, lssflow_inference, lssflow_report);
+    const NEEDS: &[Need] = &[
+        Need::each::<Constraints>(),
+        Need::each::<CoverageCurves>(),
+        Need::upstream::<Nz>().optional(),
+        Need::upstream::<Spectra>().optional(),
+        Need::upstream::<Covariance>().optional(),
+        Need::LINEAGE,
+    ];
+    const MAKES: &[&str] = &[];
+    type Sections = Analysis;
+    type View = View;
+
+    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
+        self.title.get_or_insert_with(|| setup.pipeline_name.to_owned());
+        Ok(View { labels: setup.sections.labels()?, version: env!("CARGO_PKG_VERSION") })
+    }
+
+    fn run(&self, view: &View, context: &Context) -> Result<()> {
+        let (methods, lineage, mut gallery) =
+            (context.each::<Constraints>()?, context.lineage(), Gallery::default());
+        let mut findings: Vec<Finding> =
+            methods.iter().filter_map(|(stage, constraints)| Finding::of(stage, constraints)).collect();
+        // The forecast, which saw no data, goes last.
+        findings.sort_by_key(|finding| finding.method.observation.is_none());
+
+        let mut verdicts = verdicts::agreement(&findings);
+        if let Some(failed) = verdicts.iter().find(|verdict| verdict.grade == Grade::Fail) {
+            context.fail_check(format!("{} No. {}", failed.question, failed.answer));
+        }
+        verdicts.extend(verdicts::checks(&lineage));
+        verdicts.push(verdicts::prior_edges(&findings));
+
+        let mut results = vec![
+            Block::Text { text: "Means and standard deviations.".into() },
+            constraints_table(&findings, &view.labels),
+        ];
+        for (stem, figure) in corners::corners(&findings, &view.labels)? {
+            results.push(gallery.add(
+                stem,
+                figure,
+                "Marginal posteriors of each method, with the true values.",
+            ));
+        }
+        let mut checks = Vec::new();
+        for (stage, CoverageCurves(curves)) in context.each()? {
+            checks.push(gallery.add(
+                format!("{stage}_z_p"),
+                coverage(&curves),
+                &format!("{stage}: empirical against nominal coverage."),
+            ));
+        }
+        for (stage, constraints) in &methods {
+            let drawn = charts::history(&constraints.method.history);
+            checks.extend(drawn.map(|(ending, figure, caption)| {
+                gallery.add(format!("{stage}_{ending}"), figure, &format!("{stage}: {caption}"))
+            }));
+        }
+        let times = "Wall times are from when each stage ran, sharing threads with others. MNRE's includes its simulations. The emulator's is in none.";
+        let mut made = vec![gallery.add("graph", graph_of(&lineage), "The stages behind this page.")];
+        made.extend(lineage.iter().map(settings_table));
+        let sections = [
+            ("Constraints", results),
+            ("Cost", vec![cost_table(&findings, &lineage), Block::Text { text: times.into() }]),
+            ("Calibration and convergence", checks),
+            ("Survey", survey_blocks(context, &mut gallery)?),
+            ("Settings and versions", made),
+        ];
+        let page = Page {
+            title: self.title.clone().unwrap_or_default(),
+            subtitle: format!(
+                "Made by lssflow {}. Each stage's settings list the digests of its code.",
+                view.version
+            ),
+            sections: sections
+                .into_iter()
+                .filter(|(_, blocks)| !blocks.is_empty())
+                .map(|(title, blocks)| Section { title, blocks })
+                .collect(),
+            verdicts,
+        };
+        gallery.0.par_iter().try_for_each(|(stem, figure)| {
+            context.export(|files| {
+                files.figure(&format!("figures/{stem}"), figure)?;
+                files.bytes(&format!("figures/{stem}.json"), &serde_json::to_vec(&figure.numbers)?)
+            })
+        })?;
+        context.export(|files| {
+            files.json("verdicts.json", &page.verdicts)?;
+            files.bytes("index.html", page.html()?.as_bytes())
+        })
+    }
+}

@@ -1,0 +1,254 @@
+//! What `mh` and `nested` share: the Gaussian likelihood, its tasks as cached parts, and the files.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use lssflow_cosmology::parameters::{Derived, Parameter};
+use lssflow_cosmology::solver::Solver;
+use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Part, Reader, Store, Stored, Writer};
+use lssflow_formats::covmat::Covmat;
+use lssflow_formats::getdist::{self, Column};
+use lssflow_inference::noise::Noise;
+use lssflow_inference::prior::PriorBox;
+use lssflow_inference::sampling::{Draws, Evaluation, Executor, LogLikelihood, Posterior, Samples, Task};
+use lssflow_inference::simulator::{Simulation, Simulator};
+use ndarray::s;
+use serde::Serialize;
+
+use crate::Analysis;
+use crate::artefacts::{Covariance, Nz, Observation, ParameterCovariance, Priors, Spectra, TransferFit};
+use crate::constraints::{Constraints, History, Method, Shape};
+use crate::files::{ReadExt, WriteExt};
+use crate::forward::{SolverSettings, SpectraModel};
+use crate::sections::Theory;
+use crate::summary::{Constraint, Summary};
+
+/// The last is optional, and only `mh` reads it.
+pub const NEEDS: &[Need] = &[
+    Need::of::<Nz>(),
+    Need::of::<Priors>(),
+    Need::of::<TransferFit>(),
+    Need::of::<Covariance>(),
+    Need::of::<Observation>(),
+    Need::of::<ParameterCovariance>().optional(),
+];
+pub const MAKES: &[&str] = &[Constraints::NAME, ParameterCovariance::NAME];
+
+#[derive(Serialize)]
+pub struct View {
+    #[serde(flatten)]
+    theory: Theory,
+    labels: BTreeMap<String, String>,
+}
+
+impl View {
+    pub fn new(sections: &Analysis) -> Result<Self, Invalid> {
+        Ok(Self { theory: sections.fixed()?, labels: sections.labels()? })
+    }
+}
+
+/// L = exp(−χ²/2), with no normalisation.
+struct Likelihood<'a> {
+    model: SpectraModel<'a>,
+    covariance: Covariance,
+    observed: Spectra,
+    derived: Vec<Derived>,
+}
+
+impl LogLikelihood for Likelihood<'_> {
+    type Error = anyhow::Error;
+
+    fn evaluate(&self, parameters: &[f64]) -> Result<Option<Evaluation>> {
+        let Simulation { mut data, derived } = match self.model.simulate(parameters) {
+            Err(lssflow_cosmology::Error::Unphysical(_)) => return Ok(None),
+            other => other?,
+        };
+        data.iter_mut().zip(&self.observed.cls).for_each(|(model, observed)| *model -= observed);
+        self.covariance.whiten(&mut data);
+        let residual = ndarray::aview1(&data);
+        Ok(Some(Evaluation {
+            ln_likelihood: -0.5 * residual.dot(&residual),
+            derived: self.derived.iter().map(|&which| derived[which as usize]).collect(),
+        }))
+    }
+}
+
+/// All that decides a [`Likelihood`], for the keys of parts.
+#[derive(Serialize)]
+struct Inputs<'a> {
+    theory: &'a Theory,
+    nz: Stored<Nz>,
+    priors: Priors,
+    /// `None` for the direct solver.
+    emulator: Option<Stored<TransferFit>>,
+    covariance: Stored<Covariance>,
+    observation: Stored<Observation>,
+}
+
+pub struct Problem<'a> {
+    context: &'a Context<'a>,
+    view: &'a View,
+    inputs: Inputs<'a>,
+    likelihood: Likelihood<'a>,
+    prior: PriorBox,
+}
+
+#[derive(Serialize)]
+struct Calls<'a, T> {
+    inputs: &'a Inputs<'a>,
+    task: &'a T,
+    /// `inputs`, already loaded.
+    #[serde(skip)]
+    posterior: &'a Posterior<'a, Likelihood<'a>>,
+}
+
+struct Batch(Draws);
+
+impl Artefact for Batch {
+    const NAME: &str = "draws";
+
+    fn write(&self, files: &mut Writer) -> Result<()> {
+        files.npy("rows.npy", &self.0.rows)?;
+        files.json("counts.json", &(self.0.calls, self.0.extra))
+    }
+
+    fn read(files: &Reader) -> Result<Self> {
+        let (calls, extra) = files.json("counts.json")?;
+        Ok(Self(Draws { rows: files.npy("rows.npy")?, calls, extra }))
+    }
+}
+
+impl<T: Task> Part for Calls<'_, T> {
+    const KIND: &'static str = "likelihood calls";
+    const CODE: Code = code!("sampling"; lssflow_cosmology, lssflow_inference);
+    type Output = Batch;
+
+    fn compute(&self, _: &Store) -> Result<Batch> {
+        self.task.run(self.posterior).map(Batch)
+    }
+}
+
+impl Executor for Problem<'_> {
+    type Error = anyhow::Error;
+
+    fn prior(&self) -> &PriorBox {
+        &self.prior
+    }
+
+    fn run<T: Task>(&self, tasks: &[T]) -> Result<Vec<Draws>> {
+        let posterior = Posterior { likelihood: &self.likelihood, prior: &self.prior };
+        let parts: Vec<_> =
+            tasks.iter().map(|task| Calls { inputs: &self.inputs, task, posterior: &posterior }).collect();
+        self.context
+            .quiet_parts(&parts)?
+            .iter()
+            .map(|stored| Ok(stored.load(self.context.store)?.0))
+            .collect()
+    }
+
+    fn progress(&self, activity: &str, share: f64) -> Result<()> {
+        self.context.progress(activity, (1000.0 * share.min(0.99)).ceil() as usize, 1000)
+    }
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(view: &'a View, direct: bool, context: &'a Context) -> Result<Self> {
+        let inputs = Inputs {
+            theory: &view.theory,
+            nz: context.stored()?,
+            priors: context.input()?,
+            emulator: (!direct).then(|| context.stored()).transpose()?,
+            covariance: context.stored()?,
+            observation: context.stored()?,
+        };
+        let solver: Box<dyn Solver> = match &inputs.emulator {
+            Some(stored) => Box::new(stored.load(context.store)?.emulator),
+            None => SolverSettings::of(&view.theory.model).solver(),
+        };
+        let model = SpectraModel::new(&view.theory, &context.input()?, &inputs.priors, solver)?;
+        let derived = Derived::of(&model.varied).collect();
+        let likelihood = Likelihood {
+            model,
+            covariance: context.input()?,
+            observed: context.input::<Observation>()?.0,
+            derived,
+        };
+        Ok(Self { context, view, prior: inputs.priors.prior_box(), inputs, likelihood })
+    }
+
+    pub fn varied(&self) -> &[Parameter] {
+        &self.likelihood.model.varied
+    }
+
+    fn names(&self) -> Vec<String> {
+        let derived = self.likelihood.derived.iter().map(|derived| derived.name().to_owned());
+        self.varied().iter().map(Parameter::to_string).chain(derived).collect()
+    }
+
+    pub fn method(&self, title: &str, calls: usize, history: History) -> Method {
+        let bounds = self.names().into_iter().zip(self.prior.0.iter().copied()).collect();
+        Method {
+            title: title.into(),
+            bounds,
+            observation: Some(self.likelihood.observed.digest()),
+            calls,
+            history,
+        }
+    }
+
+    pub fn summarise(&self, samples: &Samples, effective_samples: f64) -> Summary {
+        let (mean, covariance) = samples.mean_and_covariance();
+        let constraints = self.names().into_iter().enumerate().map(|(i, name)| {
+            let (quantile, truth) =
+                (samples.quantiles(i), self.likelihood.observed.truth.get(&name).copied());
+            let at_sigmas = |sigmas| quantile(lssflow_numerics::special::normal_cdf(sigmas));
+            (name, Constraint::new((mean[i], covariance[[i, i]].sqrt()), truth, at_sigmas))
+        });
+        Summary { effective_samples: Some(effective_samples), ..Summary::new(constraints) }
+    }
+
+    /// Hands on a converged result. Each of `chains` is a GetDist file's name and samples.
+    pub fn publish(&self, method: Method, summary: Summary, chains: &[(String, Samples)]) -> Result<()> {
+        let (names, varied) = (self.names(), self.varied().len());
+        let samples = Samples::pool(&chains.iter().map(|(_, samples)| samples.clone()).collect::<Vec<_>>());
+        let (mean, covariance) = samples.mean_and_covariance();
+        let (mean, covariance) =
+            (mean.slice_move(s![..varied]), covariance.slice_move(s![..varied, ..varied]));
+        let columns: Vec<Column> = (names.iter().enumerate())
+            .map(|(i, name)| Column {
+                name,
+                label: &self.view.labels[name],
+                range: self.prior.0.get(i).copied(),
+            })
+            .collect();
+        self.context.export(|files| {
+            for (name, samples) in chains {
+                // GetDist's second column is −ln L.
+                let mut rows = samples.rows.clone();
+                rows.column_mut(1).assign(&-&samples.ln_likelihoods());
+                files.bytes(name, getdist::table(rows.view()).as_bytes())?;
+            }
+            files.bytes("chain.paramnames", getdist::paramnames(&columns).as_bytes())?;
+            files.bytes("chain.ranges", getdist::ranges(&columns).as_bytes())?;
+            files.bytes(
+                "chain.covmat",
+                Covmat { names: names[..varied].to_vec(), matrix: covariance.clone() }.to_text().as_bytes(),
+            )
+        })?;
+        self.context.output(&ParameterCovariance { parameters: self.varied().to_vec(), mean, covariance })?;
+        self.context
+            .output(&Constraints { method, found: Some((summary, Shape::Samples(samples))) })
+            .map(drop)
+    }
+
+    /// Fails the run, and hands on the history alone, so that nothing looks finished.
+    pub fn give_up(&self, method: Method, reason: String) -> Result<()> {
+        self.context.fail_check(reason);
+        self.context.output(&Constraints { method, found: None }).map(drop)
+    }
+}
+
+/// Likelihood calls between checkpoints: a second or two of work.
+pub fn task_size(direct: bool) -> usize {
+    if direct { 20 } else { 2000 }
+}

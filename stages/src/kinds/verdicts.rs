@@ -1,0 +1,140 @@
+//! The questions that open the report.
+
+use lssflow_engine::Ancestor;
+use lssflow_report::page::{Grade, Verdict};
+
+use super::corners::Finding;
+
+/// Methods agree if widths and means differ by less than these, plus three times the sampling noise.
+const WIDTH_TOLERANCE: f64 = 0.10;
+const MEAN_TOLERANCE: f64 = 0.2;
+/// A posterior presses against its prior if its density there is above this share of the peak.
+const EDGE_DENSITY: f64 = 0.05;
+
+fn verdict(question: impl Into<String>, grade: Grade, answer: impl Into<String>) -> Verdict {
+    Verdict { question: question.into(), grade, answer: answer.into() }
+}
+
+/// Sets each method beside the sampler with the most effective samples on the same data and prior.
+pub fn agreement(findings: &[Finding]) -> Vec<Verdict> {
+    let size = |finding: &Finding| finding.summary.effective_samples.unwrap_or(0.0);
+    let compared = findings.iter().filter_map(|finding| {
+        let is_comparable = |other: &&Finding| {
+            (other.method.observation, &other.method.bounds)
+                == (finding.method.observation, &finding.method.bounds)
+        };
+        let exact = findings
+            .iter()
+            .filter(|other| size(other) > 0.0)
+            .filter(is_comparable)
+            .max_by(|a, b| size(a).total_cmp(&size(b)))?;
+        (exact.stage != finding.stage).then(|| compare(finding, exact))
+    });
+    let verdicts: Vec<Verdict> = compared.collect();
+    if verdicts.is_empty() {
+        return vec![verdict(
+            "Do the methods agree?",
+            Grade::Untested,
+            "No converged sampler shares its data and priors with another method.",
+        )];
+    }
+    verdicts
+}
+
+fn compare(finding: &Finding, exact: &Finding) -> Verdict {
+    let noise = [finding, exact]
+        .iter()
+        .filter_map(|finding| Some(finding.summary.effective_samples?.recip()))
+        .sum::<f64>()
+        .sqrt();
+    let (mut width, mut mean) = ((0.0, ""), (0.0, ""));
+    for (name, ours) in &finding.summary.parameters {
+        let Some(theirs) = exact.summary.get(name) else { continue };
+        for (worst, gap) in
+            [(&mut width, ours.std / theirs.std - 1.0), (&mut mean, (ours.mean - theirs.mean) / theirs.std)]
+        {
+            if gap.abs() > worst.0 {
+                *worst = (gap.abs(), name);
+            }
+        }
+    }
+    let limits = [WIDTH_TOLERANCE + 3.0 * noise * 0.5f64.sqrt(), MEAN_TOLERANCE + 3.0 * noise];
+    let answer = format!(
+        "Widths differ by at most {:.1}% ({}) and means by {:.2}σ ({}). The limits are {:.0}% and {:.2}σ.",
+        100.0 * width.0,
+        width.1,
+        mean.0,
+        mean.1,
+        100.0 * limits[0],
+        limits[1]
+    );
+    let grade = if width.0 <= limits[0] && mean.0 <= limits[1] { Grade::Pass } else { Grade::Fail };
+    verdict(format!("Does {} agree with {}?", finding.title(), exact.title()), grade, answer)
+}
+
+/// The stages that check themselves, in their own words.
+pub fn checks(lineage: &[Ancestor]) -> Vec<Verdict> {
+    let mut verdicts = Vec::new();
+    if !lineage.iter().any(|stage| stage.kind == "coverage")
+        && lineage.iter().any(|stage| stage.kind == "train")
+    {
+        verdicts.push(verdict(
+            "Is coverage sound?",
+            Grade::Untested,
+            "No coverage stage is among the report's needs.",
+        ));
+    }
+    for Ancestor { name, kind, notes, failed_check, .. } in lineage {
+        let question = match *kind {
+            "coverage" => format!("Is coverage sound? ({name})"),
+            "mh" | "nested" => format!("Has the sampler converged? ({name})"),
+            "emulator_check" => format!("Is the emulator accurate? ({name})"),
+            _ if failed_check.is_some() || !notes.is_empty() => {
+                let grade = if failed_check.is_some() { Grade::Fail } else { Grade::Caution };
+                verdicts.push(verdict(
+                    format!("From {name}:"),
+                    grade,
+                    failed_check.map_or_else(|| notes.join("; "), String::from),
+                ));
+                continue;
+            }
+            _ => continue,
+        };
+        verdicts.push(match failed_check {
+            Some(reason) => verdict(question, Grade::Fail, *reason),
+            None => verdict(question, Grade::Pass, notes.last().cloned().unwrap_or_default()),
+        });
+    }
+    verdicts
+}
+
+pub fn prior_edges(findings: &[Finding]) -> Verdict {
+    let question = "Does a posterior press against its prior box?";
+    let pressing = findings.iter().filter_map(|finding| {
+        let names = finding.method.bounds.iter().filter_map(|(name, bounds)| {
+            let marginal = finding.marginal(name)?;
+            let peak = marginal.density.fold(0f64, |peak, &density| peak.max(density));
+            let presses = |(node, bound): (usize, f64)| {
+                (marginal.x[node] - bound).abs() < marginal.spacing()
+                    && marginal.density[node] > EDGE_DENSITY * peak
+            };
+            [(0, bounds[0]), (marginal.x.len() - 1, bounds[1])]
+                .into_iter()
+                .any(presses)
+                .then_some(name.as_str())
+        });
+        let names: Vec<&str> = names.collect();
+        (!names.is_empty()).then(|| format!("{} in {}", names.join(", "), finding.title()))
+    });
+    match pressing.collect::<Vec<_>>().join("; ") {
+        _ if findings.iter().all(|finding| finding.method.bounds.is_empty()) => {
+            verdict(question, Grade::Untested, "No method here has a prior.")
+        }
+        none if none.is_empty() => verdict(
+            question,
+            Grade::Pass,
+            format!("No: at every bound the density is under {}% of its peak.", 100.0 * EDGE_DENSITY),
+        ),
+        some => verdict(question, Grade::Caution, format!("Yes, so the prior limits these results: {some}.")),
+    }
+}
