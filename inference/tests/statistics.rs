@@ -5,10 +5,11 @@ use lssflow_inference::fisher::{Fisher, Singular, stencil};
 use lssflow_inference::marginal::Marginal;
 use lssflow_inference::noise::WhiteNoise;
 use lssflow_inference::prior::interval_around;
+use lssflow_inference::smooth::{Smoother, Variable};
 use lssflow_numerics::linspace;
 use lssflow_numerics::random::Stream;
 use lssflow_numerics::special::normal_cdf;
-use ndarray::array;
+use ndarray::{Array1, array};
 
 #[test]
 fn a_straight_line_has_the_textbook_errors_and_bias() {
@@ -94,4 +95,23 @@ fn a_calibrated_posterior_fails_at_most_one_time_in_a_hundred() {
     };
     let failures = (0..trials).filter(|_| fails()).count();
     assert!((1..=(FALSE_ALARM_RATE * trials as f64) as usize).contains(&failures), "{failures} of {trials}");
+}
+
+#[test]
+fn smoothing_keeps_a_thin_ridge_thin_and_stops_at_a_wall() {
+    let (mut stream, weights) = (Stream::new(1, "samples", 0), Array1::ones(20_000));
+    let x = Array1::from_shape_simple_fn(20_000, || stream.normal());
+    let (y, folded) = (x.mapv(|x| x + 0.02 * stream.normal()), x.abs());
+    let (smoother, free) = (Smoother::new(weights.view(), 20_000.0), [f64::MIN, f64::MAX]);
+
+    let ridge = smoother
+        .joint(Variable { values: x.view(), bounds: free }, Variable { values: y.view(), bounds: free });
+    // A Gaussian's region of mass p has area −2π ln(1 − p) √det Σ.
+    let exact = -2.0 * std::f64::consts::PI * 0.32f64.ln() * 0.02;
+    assert!((ridge.region(0.68).1 / exact - 1.0).abs() < 0.04, "{:?}", ridge.region(0.68));
+
+    let walled = Variable { values: folded.view(), bounds: [0.0, 10.0] };
+    let half = smoother.marginal(walled);
+    assert!(half.x[0] == 0.0 && (half.density[0] / (2.0 / std::f64::consts::PI).sqrt() - 1.0).abs() < 0.05);
+    assert!(smoother.joint(Variable { values: y.view(), bounds: free }, walled).y.iter().all(|&y| y >= 0.0));
 }

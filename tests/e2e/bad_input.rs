@@ -43,6 +43,7 @@ fn an_error_in_the_file_shows_its_line_and_cause() {
         ("bins: 2}", "edges: [0.1, 1, 0.5]}", "0.5 is not above 1"),
         ("bins: 2}", "file: missing.txt}", "cannot read missing.txt"),
         ("[omega_cdm, sigma8]", "[omega_b]", "not a varied or derived parameter"),
+        ("live_points: 60", "live_points: 6", "out of range"),
         ("name: tiny", "name: ../tiny", "cannot be a folder's name"),
         ("  pca:", "  ../pca:", "cannot be a folder's name"),
         ("  b_2: 1.6", "  b_1: 1.6", "duplicate"),

@@ -27,7 +27,7 @@ fn kills_at_random_moments_change_nothing() {
     for _ in 0..25 {
         let mut child =
             killed.command("run p.yaml").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(Duration::from_secs_f64(0.12 * stream.uniform()));
+        std::thread::sleep(Duration::from_secs_f64(0.2 * stream.uniform()));
         child.kill().unwrap();
         child.wait().unwrap();
     }
@@ -73,7 +73,7 @@ fn racing_runs_both_succeed_and_compute_each_stage_once() {
     let runs = std::thread::scope(|scope| {
         [(); 2].map(|()| scope.spawn(|| project.run(""))).map(|run| run.join().unwrap())
     });
-    assert_eq!(runs.iter().map(|stages| stages.with("ran").split_whitespace().count()).sum::<usize>(), 13);
+    assert_eq!(runs.iter().map(|stages| stages.with("ran").split_whitespace().count()).sum::<usize>(), 16);
     assert_eq!(project.run("").with("ran"), "");
 }
 

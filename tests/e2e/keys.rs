@@ -13,13 +13,14 @@ fn a_second_run_and_cosmetic_edits_rerun_nothing() {
         .replace("  H0: 67\n", "")
         .replace("  b_2: 1.6", "  b_2: 1.60\n  m_nu: 0.06\n  H0: 67.0")
         .replace("[omega_cdm, sigma8]", "[sigma8, omega_cdm], hidden: [32, 32]")
-        .replace("{bins: 2}", "{bins: 2, z_median: 0.9, photo_z: {f_out: 0.1}}")
-        .replace("pca: {", "squeeze: {kind: pca, ")
-        .replace("[pca]", "[squeeze]");
+        .replace("{bins: 2}", "{bins: 2, z_median: 0.9, photo_z: {f_out: 0.1}}");
     for text in [TINY.to_owned(), format!("\u{feff}{}", respelt.replace('\n', "\r\n"))] {
         project.write("p.yaml", &text);
         assert_eq!(project.run("--threads 1").with("ran"), "");
     }
+    // Only the report shows the names of stages.
+    project.write("p.yaml", &TINY.replace("pca: {", "squeeze: {kind: pca, ").replace("[pca]", "[squeeze]"));
+    assert_eq!(project.run("").with("ran"), "report");
     std::fs::rename(project.path(".lssflow"), project.path("moved")).unwrap();
     assert_eq!(project.run("--cache moved --out elsewhere").with("ran"), "");
 }
@@ -29,16 +30,21 @@ fn a_change_reruns_only_what_reads_it_and_changing_back_reruns_nothing() {
     let project = Project::new();
     project.run("");
     let cases = [
-        ("stages.train.batch=128", "train posterior coverage"),
-        ("stages.observation.noise=true", "observation posterior"),
-        ("stages.observation.at.n_s=0.965", "observation posterior"),
-        ("stages.coverage.count=250", "coverage"),
-        ("parameters.omega_cdm.label=x", "posterior coverage"),
-        ("seed=2", "simulations pca train posterior coverage"),
+        ("stages.train.batch=128", "train posterior coverage report"),
+        ("stages.observation.noise=true", "observation posterior mh nested report"),
+        ("stages.observation.at.n_s=0.965", "observation posterior mh nested report"),
+        ("stages.coverage.count=250", "coverage report"),
+        ("stages.mh.chains=3", "mh report"),
+        ("stages.report.title=x", "report"),
+        ("parameters.omega_cdm.label=x", "posterior coverage mh nested report"),
+        ("seed=2", "simulations pca train posterior coverage mh nested report"),
         // These change a result's last bits, or nothing, so the ripple stops early.
-        ("stages.fisher.step=1.0001", "fisher priors"),
-        ("stages.emulator.max_solves=1999", "emulator"),
-        ("survey.f_sky=0.350001", "covariance fisher priors emulator_check pca train posterior coverage"),
+        ("stages.fisher.step=1.0001", "fisher priors mh report"),
+        ("stages.emulator.max_solves=1999", "emulator report"),
+        (
+            "survey.f_sky=0.350001",
+            "covariance fisher priors emulator_check pca train posterior coverage mh nested report",
+        ),
     ];
     for (change, expected) in cases {
         assert_eq!(project.run(&format!("--set {change}")).with("ran"), expected, "{change}");
@@ -91,6 +97,12 @@ fn every_setting_reaches_its_result() {
             "stages.train.",
             "pairs=false compression=linear hidden=[8] batch=64 learning_rate=0.1 weight_decay=0 epochs=1 validation=0.3 seed=5",
         ),
+        (
+            "mh/samples.npy",
+            "stages.mh.",
+            "chains=3 proposal=gaussian r_minus_1=0.001 r_minus_1_limits=0.05 effective_samples=2000 seed=5",
+        ),
+        ("nested/samples.npy", "stages.nested.", "live_points=70 effective_samples=900 seed=5"),
     ];
     let project = Project::new();
     for (file, prefix, changes) in groups {
@@ -126,7 +138,7 @@ fn a_larger_count_computes_only_the_new_simulations() {
 fn a_table_is_keyed_on_its_numbers_and_found_beside_the_file_that_names_it() {
     let project = Project::new();
     project.write("survey/base.yaml", &TINY.replace("{bins: 2}", "{file: nz.txt}"));
-    project.write("p.yaml", "extends: survey/base.yaml\nname: tiny\nstages: {coverage: null}");
+    project.write("p.yaml", "extends: survey/base.yaml\nname: tiny\nstages: {report: null}");
     let ran = |table: &str| {
         project.write("survey/nz.txt", table);
         project.run("--target fiducial").with("ran")

@@ -6,3 +6,4 @@ mod commands;
 mod keys;
 mod project;
 mod results;
+mod samplers;

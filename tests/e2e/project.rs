@@ -96,11 +96,11 @@ impl Project {
         ndarray_npy::read_npy(self.path("results/tiny").join(name)).unwrap()
     }
 
-    /// The digest of each result, without lssflow's own hidden files.
+    /// The digest of each result, without lssflow's hidden files or the page, which holds timings.
     pub fn results(&self) -> BTreeMap<PathBuf, String> {
-        let files = files_in(&self.path("results"))
-            .into_iter()
-            .filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.'));
+        let files = files_in(&self.path("results")).into_iter().filter(|path| {
+            !path.file_name().unwrap().to_string_lossy().starts_with('.') && !path.ends_with("index.html")
+        });
         let digest = |path: &Path| lssflow::engine::Digest::of(&fs::read(path).unwrap()).to_string();
         files.map(|path| (path.strip_prefix(self.0.path()).unwrap().to_owned(), digest(&path))).collect()
     }

@@ -17,7 +17,7 @@ fn the_quick_pipeline_recovers_the_fisher_errors_of_camb() {
     let output = project.call("run quick.yaml --out results/tiny");
     assert_eq!(output.code, 0, "{}", output.stderr);
     assert!(
-        output.stdout.lines().any(|line| line.starts_with("H0") && line.matches('±').count() == 2),
+        output.stdout.lines().any(|line| line.starts_with("H0") && line.matches('±').count() == 4),
         "{}",
         output.stdout
     );

@@ -29,3 +29,6 @@ stages:
   train: {needs: [pca], parameters: [omega_cdm, sigma8]}
   posterior: {needs: [train, observation]}
   coverage: {needs: [train], count: 200}
+  mh: {needs: [nz, priors, emulator, covariance, observation, fisher], effective_samples: 500, r_minus_1: 0.05}
+  nested: {needs: [nz, priors, emulator, covariance, observation], live_points: 60, effective_samples: 500}
+  report: {needs: [fisher, posterior, coverage, emulator_check, mh, nested]}

@@ -1,5 +1,8 @@
 //! The report's line charts.
 
+use lssflow_inference::mnre::Epoch;
+use lssflow_inference::sampling::mh::Check;
+use lssflow_inference::sampling::nested::Round;
 use lssflow_report::Figure;
 use lssflow_report::chart::{Axis, Chart, Series, charts};
 
@@ -30,9 +33,9 @@ pub fn redshifts(Nz(bins): &Nz) -> Figure {
 pub fn spectra(Spectra { layout, cls, .. }: &Spectra, covariance: &Covariance) -> Figure {
     let (bins, pairs, errors) = (layout.redshift_bins, layout.pairs(), covariance.gaussian.errors());
     let probes = [
-        (r"C^{\rm GG}_{ii}(\ell)", (bins, bins)),
-        (r"|C^{\rm LL}_{ii}(\ell)|", (0, 0)),
-        (r"|C^{\rm GL}_{ii}(\ell)|", (bins, 0)),
+        (r"C_{\rm GG}(\ell)", (bins, bins)),
+        (r"|C_{\rm LL}(\ell)|", (0, 0)),
+        (r"|C_{\rm GL}(\ell)|", (bins, 0)),
     ];
     charts(&probes.map(|(label, (a, b))| {
         let series = (0..bins).filter_map(|bin| {
@@ -50,7 +53,7 @@ pub fn history(history: &History) -> Option<(&'static str, Figure, &'static str)
     Some(match history {
         History::None => return None,
         History::Training(epochs) => {
-            let against_epoch = |name, value: fn(&lssflow_inference::mnre::Epoch) -> f64| {
+            let against_epoch = |name, value: fn(&Epoch) -> f64| {
                 Series::new(name, (1..).zip(epochs).map(|(i, epoch)| [f64::from(i), value(epoch)]))
             };
             let losses = vec![
@@ -69,7 +72,7 @@ pub fn history(history: &History) -> Option<(&'static str, Figure, &'static str)
             )
         }
         History::Chains { checks, r_minus_1_goal } => {
-            let chart = |y: Axis, value: fn(&lssflow_inference::sampling::mh::Check) -> f64| {
+            let chart = |y: Axis, value: fn(&Check) -> f64| {
                 let phase = |name, warm_up| {
                     Series::new(
                         name,
@@ -100,9 +103,9 @@ pub fn history(history: &History) -> Option<(&'static str, Figure, &'static str)
         }
         History::Nested(rounds) => {
             let last = rounds.last().map_or(0.0, |round| round.ln_evidence);
-            let chart = |y, value: &dyn Fn(&lssflow_inference::sampling::nested::Round) -> f64| {
+            let chart = |y, value: &dyn Fn(&Round) -> f64| {
                 Chart::new(
-                    Axis::linear(r"−\ln X"),
+                    Axis::linear(r"−\ln\,X"),
                     y,
                     vec![Series::new("", rounds.iter().map(|round| [-round.ln_volume, value(round)]))],
                 )

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lssflow_cosmology::parameters::Parameter;
+use lssflow_cosmology::parameters::{Derived, Parameter};
 use lssflow_inference::marginal::{JointMarginal, Marginal};
+use lssflow_inference::sampling::Samples;
 use lssflow_inference::smooth::{Smoother, Variable};
 use lssflow_report::Figure;
 use lssflow_report::corner::{Layer, Quantity, Surface, corner};
@@ -54,7 +55,7 @@ impl<'a> Finding<'a> {
         }
     }
 
-    fn smoother(&self, samples: &'a lssflow_inference::sampling::Samples) -> Smoother<'a> {
+    fn smoother(&self, samples: &'a Samples) -> Smoother<'a> {
         Smoother::new(samples.weights(), self.summary.effective_samples.unwrap_or(1000.0))
     }
 
@@ -131,9 +132,7 @@ pub fn names<'a>(findings: &[Finding<'a>]) -> Vec<&'a str> {
         .flat_map(|finding| &finding.summary.parameters)
         .map(|(name, _)| name.as_str())
         .collect();
-    let derived = |name: &str| {
-        lssflow_cosmology::parameters::Derived::ALL.iter().position(|derived| derived.name() == name)
-    };
+    let derived = |name: &str| Derived::ALL.iter().position(|derived| derived.name() == name);
     names.sort_by_key(|name| (derived(name), name.parse::<Parameter>().ok()));
     names.dedup();
     names

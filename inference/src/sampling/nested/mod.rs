@@ -6,6 +6,7 @@
 
 mod draw;
 mod region;
+mod screen;
 
 use serde::{Deserialize, Serialize};
 
@@ -199,12 +200,16 @@ impl<E: Executor> Sampler<'_, E> {
 
             let recent = self.live.iter().chain(self.dead.iter().rev().take(memory));
             let cluster = Cluster {
-                points: recent.map(|point| &point.row[FIRST_PARAMETER..][..dimensions]).collect(),
+                points: recent.clone().map(|point| &point.row[FIRST_PARAMETER..][..dimensions]).collect(),
                 live: self.live.len(),
             };
             // The last bound still holds, so keep it unless the new one is smaller.
             let fitted = cluster.cover().filter(|fitted| ln_total_volume(fitted) < ln_total_volume(&regions));
-            self.bounds.push((threshold, fitted.unwrap_or(regions)));
+            let mut regions = fitted.unwrap_or(regions);
+            if let [only] = &mut regions[..] {
+                only.fit_screen(&cluster, recent.map(height));
+            }
+            self.bounds.push((threshold, regions));
             expected = efficiency;
         }
         Ok(false)

@@ -6,6 +6,7 @@ use lssflow_numerics::random::Stream;
 use ndarray::{Array1, Array2};
 use serde::Serialize;
 
+use super::screen::Screen;
 use crate::sampling::map::Map;
 use crate::sampling::table;
 
@@ -20,6 +21,8 @@ pub struct Region {
     /// Each boxed parameter and its range.
     sides: Vec<(usize, [f64; 2])>,
     radius: f64,
+    /// Turns some draws away. They still count towards the volume, as those outside the cube do.
+    screen: Option<Screen>,
     pub ln_volume: f64,
 }
 
@@ -33,7 +36,13 @@ impl Region {
     pub fn unit_cube(dimensions: usize) -> Self {
         let map = Map::gaussian(Array1::zeros(dimensions).view(), Array2::eye(dimensions).view())
             .expect("the identity");
-        Self { map, sides: (0..dimensions).map(|i| (i, [0.0, 1.0])).collect(), radius: 0.0, ln_volume: 0.0 }
+        Self {
+            map,
+            sides: (0..dimensions).map(|i| (i, [0.0, 1.0])).collect(),
+            radius: 0.0,
+            screen: None,
+            ln_volume: 0.0,
+        }
     }
 
     /// The shape comes from the dead points, and the size from the live ones. Those took no part in
@@ -76,10 +85,10 @@ impl Region {
         });
         let (boxed, radius, ln_volume) =
             options.filter(|option| option.2.is_finite()).min_by(|a, b| a.2.total_cmp(&b.2))?;
-        Some(Self { sides: sides[..boxed].to_vec(), map, radius, ln_volume })
+        Some(Self { sides: sides[..boxed].to_vec(), map, radius, screen: None, ln_volume })
     }
 
-    /// Puts a uniform draw in `x`, and returns whether it lies in the unit cube.
+    /// Puts a uniform draw in `x`, and returns whether it lies in the unit cube and passes the screen.
     pub fn draw(&self, stream: &mut Stream, u: &mut [f64], x: &mut [f64]) -> bool {
         self.sides.iter().for_each(|&(parameter, [low, high])| x[parameter] = stream.between(low, high));
         let ball = &mut u[self.sides.len()..];
@@ -88,12 +97,24 @@ impl Region {
             / ball.iter().map(|u| u * u).sum::<f64>().sqrt();
         ball.iter_mut().for_each(|u| *u *= scale);
         self.map.complete(self.sides.len(), u, x)
+            && self.screen.as_ref().is_none_or(|screen| screen.passes(u))
     }
 
     pub fn contains(&self, x: &[f64]) -> bool {
-        self.sides.iter().all(|&(parameter, [low, high])| (low..=high).contains(&x[parameter]))
-            && self.map.residuals(x)[self.sides.len()..].iter().map(|u| u * u).sum::<f64>()
-                <= self.radius * self.radius
+        if !self.sides.iter().all(|&(parameter, [low, high])| (low..=high).contains(&x[parameter])) {
+            return false;
+        }
+        let u = self.map.residuals(x);
+        let is_in_ball =
+            u[self.sides.len()..].iter().map(|u| u * u).sum::<f64>() <= self.radius * self.radius;
+        is_in_ball && self.screen.as_ref().is_none_or(|screen| screen.passes(&u))
+    }
+
+    /// For a region that holds the whole `cluster`, whose points have ln L of `heights`.
+    pub fn fit_screen(&mut self, cluster: &Cluster, heights: impl Iterator<Item = f64>) {
+        let points: Vec<_> =
+            cluster.points.iter().map(|point| self.map.residuals(point)).zip(heights).collect();
+        self.screen = Screen::fit(&points[..cluster.live], &points[cluster.live..]);
     }
 }
 
