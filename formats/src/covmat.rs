@@ -21,7 +21,9 @@ impl Covmat {
             if names.is_none() && row.iter().all(|cell| number(cell).is_none()) {
                 headings.push(cells(line.trim_start_matches(['#', ' ', '\t', '"'])));
             } else if !row.is_empty() {
-                let fitting = || headings.iter().rfind(|names| names.len() == row.len()).cloned();
+                let fitting = || {
+                    headings.iter().rfind(|names| names.len() == row.len() && !names.contains(&"")).cloned()
+                };
                 let refuse = || {
                     Error(format!(
                         "line {at}: found {} numbers, but no line of as many names above them",

@@ -73,7 +73,7 @@ fn a_covmat_is_matched_by_name_whatever_its_order_and_extra_columns() {
         "{}",
         first.stderr
     );
-    let permuted = run("# ns, tau, omch2\n9e-5 0 2e-6\n0 1 0\n2e-6 0 1e-6\n");
+    let permuted = run("# NS, Omega_cdm, omch2\n9e-5 0 2e-6\n0 1 0\n2e-6 0 1e-6\n");
     assert!(permuted.stderr.contains("0 ran"), "{}", permuted.stderr);
     assert!(run("# omega_cdm n_s\n2e-6 2e-6\n2e-6 9e-5\n").stderr.contains("1 ran"));
     assert_eq!(run(&fs::read_to_string(project.path("results/tiny/mh/chain.covmat")).unwrap()).code, 0);

@@ -19,6 +19,8 @@ use crate::simulator::{Bank, Rows};
 const MAX_VALIDATION_ROWS: usize = 10_000;
 const FITTING_ROWS: usize = 12_000;
 const BATCHES_IN_MEMORY: usize = 32;
+/// An epoch goes over a small set several times, or the rate would fall before anything is learned.
+const MIN_EPOCH_ROWS: usize = 20_000;
 /// A smaller fall in the mean validation loss is not progress.
 const MIN_PROGRESS: f64 = 1e-4;
 /// Training stops once the rate has fallen by more than this.
@@ -111,13 +113,16 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
 
     /// `progress` hears how many rows are done, and may stop the epoch with an error.
     pub fn epoch(&mut self, progress: impl Fn(usize) -> Result<(), B::Error>) -> Result<Epoch, B::Error> {
-        let purpose = format!("noise of epoch {}", self.history.len());
-        let window = self.settings.batch * BATCHES_IN_MEMORY;
+        let (window, passes) =
+            (self.settings.batch * BATCHES_IN_MEMORY, MIN_EPOCH_ROWS.div_ceil(self.training_rows));
         let mut training_loss = 0.0;
-        for start in (0..self.training_rows).step_by(window) {
-            progress(start)?;
-            let mut examples = self.examples(start..self.training_rows.min(start + window), &purpose)?;
-            training_loss += self.descend(&mut examples) / self.training_rows as f64;
+        for pass in 0..passes {
+            let purpose = format!("noise of pass {}", self.history.len() * passes + pass);
+            for start in (0..self.training_rows).step_by(window) {
+                progress((pass * self.training_rows + start) / passes)?;
+                let mut examples = self.examples(start..self.training_rows.min(start + window), &purpose)?;
+                training_loss += self.descend(&mut examples) / (passes * self.training_rows) as f64;
+            }
         }
         let epoch = Epoch { training_loss, validation_loss: self.validate(), learning_rate: self.rate };
         if !epoch.validation_loss.is_finite() {

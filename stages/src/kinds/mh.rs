@@ -76,17 +76,20 @@ pub struct View {
 
 /// Our parameter for a name in Cobaya or MontePython, and the factor from its unit to ours.
 fn translate(name: &str) -> Option<(Parameter, f64)> {
-    let ours = match name {
+    // Case matters only here: Omega_b is Ω_b, not ω_b.
+    let name = if name.starts_with("Omega") { return None } else { name.to_lowercase() };
+    let ours = match name.as_str() {
         "h" => return Some((Parameter::H0, 100.0)),
+        "h0" => "H0",
         "ombh2" | "omegabh2" => "omega_b",
         "omch2" | "omegach2" => "omega_cdm",
         "ns" => "n_s",
-        "logA" | "ln10^{10}A_s" | "ln_A_s_1e10" => "ln_1e10_A_s",
+        "loga" | "ln10^{10}a_s" | "ln_a_s_1e10" | "ln_1e10_a_s" => "ln_1e10_A_s",
         "mnu" | "m_ncdm" | r"{\sum}m_nu" => "m_nu",
         "w" | "w0_fld" => "w0",
         "wa_fld" => "wa",
-        "aIA" => "A_IA",
-        "etaIA" => "eta_IA",
+        "aia" | "a_ia" => "A_IA",
+        "etaia" | "eta_ia" => "eta_IA",
         _ => &name.replace("bias_", "b_"),
     };
     Some((ours.parse().ok()?, 1.0))
