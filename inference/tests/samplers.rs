@@ -117,6 +117,29 @@ fn both_proposals_find_a_correlated_gaussian_from_the_prior_alone() {
 }
 
 #[test]
+fn a_thin_posterior_far_from_a_confident_guess_is_found() {
+    // Standard deviations run from 1 to 1/300 along tilted axes.
+    let thin = |x: &[f64]| {
+        -0.5 * (0..x.len())
+            .map(|i| {
+                ((x[..=i].iter().sum::<f64>() - 2.0 * (i + 1) as f64) * 300f64.powf(i as f64 / 9.0)).powi(2)
+            })
+            .sum::<f64>()
+    };
+    let prior = cube(10, -5.0, 7.0);
+    let guess =
+        Guess { mean: ndarray::Array1::from_elem(10, -3.0), covariance: ndarray::Array2::eye(10) * 0.01 };
+    let outcome = mh::sample(
+        &Posterior { likelihood: &Toy(thin), prior: &prior },
+        &guess,
+        &mh_settings(Proposal::Learned),
+    )
+    .unwrap();
+    assert_moments(&Samples::pool(&outcome.chains.unwrap()), &[(2.0, 1.0)], 0.05);
+    assert!(outcome.calls < 100_000, "{}", outcome.calls);
+}
+
+#[test]
 fn both_samplers_follow_a_banana() {
     let (prior, expected) =
         (PriorBox(vec![[-6.0, 6.0], [-1.0, 19.0]]), [(0.0, 1.0), (0.5, 0.5025f64.sqrt())]);

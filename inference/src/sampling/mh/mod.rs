@@ -2,18 +2,21 @@
 //! away, and is frozen for every kept sample.
 
 mod diagnostics;
+mod start;
 mod walk;
 
+use lssflow_numerics::linalg::cholesky;
 use ndarray::{Array1, Array2, Axis};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::map::Map;
-use super::{Executor, FIRST_PARAMETER, Samples, WEIGHT, table};
+use super::{Executor, FIRST_PARAMETER, LN_LIKELIHOOD, Samples, WEIGHT, table};
 use crate::Error;
 use crate::prior::PriorBox;
 use diagnostics::{Diagnostics, diagnose};
-use walk::{Kernel, Start, Walk};
+use start::Start;
+use walk::{Kernel, Walk};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -92,6 +95,7 @@ pub struct Outcome {
 }
 
 /// Distinct states, each with the number of steps spent there.
+#[derive(Clone)]
 struct Chain {
     rows: Vec<Vec<f64>>,
     step_size: f64,
@@ -135,13 +139,11 @@ struct Sampler<'a, E> {
 
 pub fn sample<E: Executor>(executor: &E, guess: &Guess, settings: &Settings) -> Result<Outcome, E::Error> {
     let Guess { mean, covariance } = guess.in_unit_cube(executor.prior());
-    let map = Map::gaussian(mean.view(), covariance.view())
+    let (map, lower) = (Map::gaussian(mean.view(), covariance.view()).zip(cholesky(covariance.view())))
         .ok_or_else(|| Error("the first proposal is not positive definite".into()))?;
-    let starts = executor.run(
-        &(0..settings.chains)
-            .map(|chain| Start { map: &map, seed: settings.seed, chain })
-            .collect::<Vec<_>>(),
-    )?;
+    let (centre, lower) = (mean.to_vec(), lower.into_flat().to_vec());
+    let start = |chain| Start { mean: &centre, lower: &lower, seed: settings.seed, chain };
+    let starts = executor.run(&(0..settings.chains).map(start).collect::<Vec<_>>())?;
     let mut sampler = Sampler {
         executor,
         settings,
@@ -230,12 +232,26 @@ impl<E: Executor> Sampler<'_, E> {
         (found, thinned)
     }
 
+    /// A chain so far below the best that its place holds no posterior mass starts again from there.
+    fn rescue_stragglers(&mut self) {
+        let height = |chain: &Chain| chain.rows[chain.rows.len() - 1][LN_LIKELIHOOD];
+        let Some(best) = self.chains.iter().max_by(|a, b| height(a).total_cmp(&height(b))).cloned() else {
+            return;
+        };
+        let floor = height(&best) - 30.0 - 3.0 * self.dimensions() as f64;
+        self.chains
+            .iter_mut()
+            .filter(|chain| height(chain) < floor)
+            .for_each(|chain| chain.clone_from(&best));
+    }
+
     /// Refits the proposal to the later half of the chains, until they agree and it is well measured.
     fn warm_up(&mut self, mut covariance: Array2<f64>) -> Result<bool, E::Error> {
         let (dimensions, learns) = (self.dimensions(), self.settings.proposal == Proposal::Learned);
         let needed = (if learns { 50 } else { 10 } * (dimensions + 2)) as f64;
         self.executor.progress("warm-up", 0.0)?;
         while let Some(acceptance) = self.advance((10 * (dimensions + 2)).max(self.taken / 6), true)? {
+            self.rescue_stragglers();
             let window = self.taken / 2;
             self.chains.iter_mut().for_each(|chain| chain.keep_last(window));
             let (found, thinned) = self.check(2000, acceptance, true);

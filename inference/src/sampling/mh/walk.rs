@@ -3,7 +3,6 @@
 use lssflow_numerics::random::Stream;
 use serde::Serialize;
 
-use crate::Error;
 use crate::sampling::map::Map;
 use crate::sampling::{Draws, FIRST_PARAMETER, LN_LIKELIHOOD, LogLikelihood, Posterior, Task, WEIGHT};
 
@@ -93,32 +92,5 @@ impl Task for Walk<'_> {
         }
         rows.push(current);
         Ok(Draws::new(&rows, calls, step))
-    }
-}
-
-/// Finds a chain's first state: a draw from the map's Gaussian, inside the prior and physical.
-#[derive(Serialize)]
-pub struct Start<'a> {
-    pub map: &'a Map,
-    pub seed: u64,
-    pub chain: usize,
-}
-
-impl Task for Start<'_> {
-    fn run<L: LogLikelihood>(&self, posterior: &Posterior<L>) -> Result<Draws, L::Error> {
-        const ATTEMPTS: usize = 2000;
-        let mut stream = Stream::new(self.seed, "first state", self.chain as u64);
-        let (mut x, mut calls) = (vec![0.0; self.map.dimensions()], 0);
-        for attempt in 0..ATTEMPTS {
-            // Narrow the draws slowly, in case most fall outside the prior.
-            let mut u: Vec<f64> = x.iter().map(|_| stream.normal() * 0.997f64.powi(attempt as i32)).collect();
-            if self.map.complete(0, &mut u, &mut x) {
-                calls += 1;
-                if let Some(row) = posterior.row(&x)? {
-                    return Ok(Draws::new(&[row], calls, 0.0));
-                }
-            }
-        }
-        Err(Error(format!("none of {ATTEMPTS} starting points has a likelihood above zero")).into())
     }
 }
