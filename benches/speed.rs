@@ -57,7 +57,7 @@ fn training_step() -> Result<f64> {
         ((STEPS * settings.batch * 1000).div_ceil(999) - 1, Stream::new(0, "benchmark", 1));
     let quantities = Array2::from_shape_simple_fn((count, 5), || stream.between(-1.0, 1.0));
     let data =
-        quantities.dot(&Array2::from_shape_simple_fn((5, 49), || stream.normal())).mapv(|value| value as f32);
+        quantities.dot(&Array2::from_shape_simple_fn((5, 66), || stream.normal())).mapv(|value| value as f32);
     let (rows, prior) = (Rows { quantities, data }, PriorBox(vec![[-1.0, 1.0]; 5]));
     let mut trainer = Trainer::new(&rows, &prior, marginals_of(&[0, 1, 2, 3, 4], true), &settings, 0)?;
     Ok(seconds(1, || Ok(trainer.epoch(|_| Ok(())).map(drop)?))? / STEPS as f64)

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import command
 import reference
 
-BATCH, COMPONENTS = 256, 49
+BATCH, COMPONENTS = 256, 66
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int) -> float:

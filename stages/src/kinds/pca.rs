@@ -26,7 +26,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { min_signal: 0.1, min_share: 0.0 }
+        Self { min_signal: 0.03, min_share: 0.0 }
     }
 }
 

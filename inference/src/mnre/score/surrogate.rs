@@ -12,7 +12,7 @@ use crate::Error;
 const MAX_TERMS: usize = 2400;
 const MAX_POWER: u8 = 8;
 /// A term is worth adding if it lowers the mean χ² of the fit by this.
-const MIN_GAIN: f64 = 1e-4;
+const MIN_GAIN: f64 = 4e-5;
 /// Errors in a derived value count as if the data measured it to 1% of its half-range.
 const DERIVED_WEIGHT: f64 = 100.0;
 
