@@ -136,6 +136,7 @@ fn a_thin_posterior_far_from_a_confident_guess_is_found() {
     )
     .unwrap();
     assert_moments(&Samples::pool(&outcome.chains.unwrap()), &[(2.0, 1.0)], 0.05);
+    println!("calls: {}", outcome.calls);
     assert!(outcome.calls < 100_000, "{}", outcome.calls);
 }
 

@@ -266,15 +266,14 @@ impl<E: Executor> Sampler<'_, E> {
                 self.chains.iter_mut().for_each(|chain| chain.step_size = step_size);
                 return Ok(true);
             }
-            if learns
-                && (found.r_minus_1 < 10.0 || self.kernel.autoregressive)
-                && found.effective_samples > dimensions as f64
-            {
+            if learns && found.r_minus_1 < 10.0 && found.effective_samples > 2.0 * dimensions as f64 {
                 let pooled = table(
                     thinned.iter().flat_map(|chain| chain.outer_iter().filter_map(|row| row.to_slice())),
                 );
                 // Thin directions, where curvature shows, mix faster than the worst one.
-                let effective = (3.0 * found.effective_samples).min(pooled.nrows() as f64);
+                // But the wandering of a chain that has barely mixed would pass for curvature.
+                let trust = (found.effective_samples / (2 * dimensions) as f64).min(3.0);
+                let effective = (trust * found.effective_samples).min(pooled.nrows() as f64);
                 self.kernel = Kernel { map: Map::fit(pooled.view(), effective), autoregressive: true };
                 self.chains.iter_mut().for_each(|chain| chain.step_size = step_size.min(1.0));
                 continue;
