@@ -151,6 +151,15 @@ impl Derived {
     }
 }
 
+/// The names of the varied parameters, then of the derived values that change with them.
+pub fn quantity_names(varied: &[Parameter]) -> Vec<String> {
+    varied
+        .iter()
+        .map(Parameter::to_string)
+        .chain(Derived::of(varied).map(|derived| derived.name().into()))
+        .collect()
+}
+
 /// A value for each parameter.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point(pub BTreeMap<Parameter, f64>);

@@ -26,6 +26,7 @@ pub enum Change {
     Input(String),
 }
 
+/// Of a value as JSON. It stands in a key for data too large to quote.
 pub fn digest_of(value: &impl Serialize) -> Digest {
     Digest::of(&serde_json::to_vec(value).expect("maps with text keys serialise"))
 }

@@ -18,6 +18,7 @@ mod yaml;
 pub use artefact::{Artefact, Part, Reader, Stored, Writer};
 pub use context::{Ancestor, Context, Interrupted};
 pub use diagnostic::{BadInput, Invalid};
+pub use fingerprint::digest_of;
 pub use lssflow_cache::{Digest, Object, Store};
 pub use pipeline::{Node, Pipeline};
 pub use plan::{Plan, Prospect};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lssflow_engine::{Artefact, Digest, Reader, Writer};
+use lssflow_engine::{Artefact, Digest, Reader, Writer, digest_of};
 use lssflow_inference::marginal::{JointMarginal, Marginal};
 use lssflow_inference::mnre::Epoch;
 use lssflow_inference::sampling::{Samples, mh, nested};
@@ -51,7 +51,6 @@ pub enum Shape {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Stored {
-    Nothing,
     Gaussian,
     Grids(Vec<(usize, usize)>),
     Samples,
@@ -59,7 +58,7 @@ enum Stored {
 
 impl Spectra {
     pub(crate) fn digest(&self) -> Digest {
-        Digest::of(&self.cls.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>())
+        digest_of(&self.cls.iter().collect::<Vec<_>>())
     }
 }
 
@@ -75,7 +74,7 @@ impl Artefact for Constraints {
 
     fn write(&self, files: &mut Writer) -> Result<()> {
         files.json("method.json", &self.method)?;
-        let Some((summary, shape)) = &self.found else { return files.json("shape.json", &Stored::Nothing) };
+        let Some((summary, shape)) = &self.found else { return files.json("shape.json", &None::<Stored>) };
         files.json(summary::FILE, summary)?;
         let stored = match shape {
             Shape::Gaussian(covariance) => {
@@ -99,10 +98,10 @@ impl Artefact for Constraints {
     }
 
     fn read(files: &Reader) -> Result<Self> {
-        let (method, stored) = (files.json("method.json")?, files.json("shape.json")?);
-        if matches!(stored, Stored::Nothing) {
+        let method = files.json("method.json")?;
+        let Some(stored) = files.json::<Option<Stored>>("shape.json")? else {
             return Ok(Self { method, found: None });
-        }
+        };
         let summary: Summary = files.json(summary::FILE)?;
         let single = |i| {
             let rows: Array2<f64> = files.npy(&grid_file(&summary, &[i]))?;
@@ -114,7 +113,7 @@ impl Artefact for Constraints {
             Ok(((i, j), JointMarginal { x, y, density }))
         };
         let shape = match stored {
-            Stored::Nothing | Stored::Samples => Shape::Samples(Samples { rows: files.npy("samples.npy")? }),
+            Stored::Samples => Shape::Samples(Samples { rows: files.npy("samples.npy")? }),
             Stored::Gaussian => Shape::Gaussian(files.npy("covariance_with_derived.npy")?),
             Stored::Grids(pairs) => Shape::Grids {
                 single: (0..summary.parameters.len()).map(single).collect::<Result<_>>()?,

@@ -1,5 +1,5 @@
 use anyhow::{Result, anyhow};
-use lssflow_cosmology::parameters::{Derived, Parameter};
+use lssflow_cosmology::parameters::{Derived, Parameter, quantity_names};
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_inference::fisher::{Fisher, Singular};
 use ndarray::{Array2, Axis, concatenate};
@@ -70,10 +70,7 @@ impl Stage for Settings {
         let gradients = concatenate![Axis(1), Array2::eye(varied.len()), by_parameter];
         let covariance = gradients.t().dot(&fisher.covariance).dot(&gradients);
         let truth = direct.spectra(&theory.parameters)?.truth;
-        let names = varied
-            .iter()
-            .map(Parameter::to_string)
-            .chain(derived.iter().map(|derived| derived.name().into()));
+        let names = quantity_names(varied).into_iter();
         let summary = Summary::new(names.zip(covariance.diag().sqrt()).map(|(name, std)| {
             let mean = truth[&name];
             (name, Constraint::new((mean, std), Some(mean), |sigmas| mean + sigmas * std))

@@ -1,6 +1,6 @@
 use anyhow::{Context as _, Result};
 use lssflow_cosmology::parameters::Parameter;
-use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage, digest_of};
 use lssflow_formats::covmat::Covmat;
 use lssflow_inference::sampling::mh::{self, Guess, Outcome, Proposal};
 use lssflow_inference::sampling::{Executor, Samples};
@@ -173,13 +173,7 @@ impl Stage for Settings {
         self.seed.get_or_insert(setup.sections.seed);
         let from_file = self.covmat.as_deref().map(|name| read_covmat(name, setup)).transpose()?;
         let digest = |found: &ParameterCovariance| {
-            Digest::of(
-                format!(
-                    "{:?}",
-                    (&found.parameters, found.mean.to_vec(), found.covariance.iter().collect::<Vec<_>>())
-                )
-                .as_bytes(),
-            )
+            digest_of(&(&found.parameters, found.mean.to_vec(), found.covariance.iter().collect::<Vec<_>>()))
         };
         Ok(View {
             shared: sampling::View::new(setup.sections)?,

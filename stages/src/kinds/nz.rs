@@ -1,7 +1,7 @@
 use anyhow::Result;
 use lssflow_cosmology::model::DataLayout;
 use lssflow_cosmology::redshifts::{PhotoZ, RedshiftBins, Sample};
-use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage, digest_of};
 use lssflow_formats::nz_table::NzTable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -67,8 +67,7 @@ impl Settings {
         if density.nrows() > MAX_BINS {
             return Err(refuse(&format!("it has {} bins, and the limit is {MAX_BINS}", density.nrows())));
         }
-        let numbers = [z.len() as f64].into_iter().chain(z.iter().chain(&density).copied());
-        let file = Some(Digest::of(&numbers.flat_map(f64::to_le_bytes).collect::<Vec<u8>>()));
+        let file = Some(digest_of(&(&z, density.iter().collect::<Vec<_>>())));
         Ok(View { file, bins: RedshiftBins::from_table(z, density).map_err(|error| refuse(&error))? })
     }
 

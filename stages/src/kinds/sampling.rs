@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lssflow_cosmology::parameters::{Derived, Parameter};
+use lssflow_cosmology::parameters::{Derived, Parameter, quantity_names};
 use lssflow_cosmology::solver::Solver;
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Part, Reader, Store, Stored, Writer};
 use lssflow_formats::covmat::Covmat;
@@ -180,13 +180,8 @@ impl<'a> Problem<'a> {
         &self.likelihood.model.varied
     }
 
-    fn names(&self) -> Vec<String> {
-        let derived = self.likelihood.derived.iter().map(|derived| derived.name().to_owned());
-        self.varied().iter().map(Parameter::to_string).chain(derived).collect()
-    }
-
     pub fn method(&self, title: &str, calls: usize, history: History) -> Method {
-        let bounds = self.names().into_iter().zip(self.prior.0.iter().copied()).collect();
+        let bounds = quantity_names(self.varied()).into_iter().zip(self.prior.0.iter().copied()).collect();
         Method {
             title: title.into(),
             bounds,
@@ -198,7 +193,7 @@ impl<'a> Problem<'a> {
 
     pub fn summarise(&self, samples: &Samples, effective_samples: f64) -> Summary {
         let (mean, covariance) = samples.mean_and_covariance();
-        let constraints = self.names().into_iter().enumerate().map(|(i, name)| {
+        let constraints = quantity_names(self.varied()).into_iter().enumerate().map(|(i, name)| {
             let (quantile, truth) =
                 (samples.quantiles(i), self.likelihood.observed.truth.get(&name).copied());
             let at_sigmas = |sigmas| quantile(lssflow_numerics::special::normal_cdf(sigmas));
@@ -209,7 +204,7 @@ impl<'a> Problem<'a> {
 
     /// Hands on a converged result. Each of `chains` is a GetDist file's name and samples.
     pub fn publish(&self, method: Method, summary: Summary, chains: &[(String, Samples)]) -> Result<()> {
-        let (names, varied) = (self.names(), self.varied().len());
+        let (names, varied) = (quantity_names(self.varied()), self.varied().len());
         let samples = Samples::pool(&chains.iter().map(|(_, samples)| samples.clone()).collect::<Vec<_>>());
         let (mean, covariance) = samples.mean_and_covariance();
         let (mean, covariance) =

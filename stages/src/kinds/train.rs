@@ -1,5 +1,5 @@
 use anyhow::Result;
-use lssflow_cosmology::parameters::{Derived, Parameter};
+use lssflow_cosmology::parameters::quantity_names;
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_inference::mnre::{Compression, Trainer, Training, marginals_of};
 use schemars::JsonSchema;
@@ -86,12 +86,7 @@ impl Stage for Settings {
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Training, Invalid> {
         self.seed.get_or_insert(setup.sections.seed);
-        let varied = setup.sections.variation()?.varied;
-        let mut names: Vec<String> = varied
-            .iter()
-            .map(Parameter::to_string)
-            .chain(Derived::of(&varied).map(|derived| derived.name().into()))
-            .collect();
+        let mut names = quantity_names(&setup.sections.variation()?.varied);
         if let Some(chosen) = &self.parameters {
             if let Some((index, name)) = chosen.iter().enumerate().find(|(_, name)| !names.contains(name)) {
                 let message = format!("`{name}` is not a varied or derived parameter");
