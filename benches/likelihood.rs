@@ -35,6 +35,7 @@ fn main() -> Result<()> {
         &forward.layout,
         read_npy(out.join("covariance/total.npy"))?,
         modes.to_vec(),
+        read_npy(out.join("covariance/kept.npy"))?,
     )?;
     let observed: Array2<f64> = read_npy(out.join("observation/cls.npy"))?;
     let varied: BTreeMap<Parameter, [f64; 2]> =

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+BINARY = ROOT / "target/release/lssflow"
 
 
 def run(folder: Path, *options: str, settings: Mapping[str, object] | None = None) -> Path:
     """Runs pipelines/lcdm.yaml with its cache in `folder`, and returns the results folder."""
     overrides = [f"--set={key}={json.dumps(value)}" for key, value in (settings or {}).items()]
     places = [f"--cache={folder / 'cache'}", f"--out={folder / 'out'}"]
-    pipeline = [str(ROOT / "target/release/lssflow"), "run", str(ROOT / "pipelines/lcdm.yaml")]
+    pipeline = [str(BINARY), "run", str(ROOT / "pipelines/lcdm.yaml")]
     subprocess.run([*pipeline, *places, *overrides, *options], check=True, stdout=subprocess.DEVNULL)
     return folder / "out"

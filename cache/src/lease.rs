@@ -4,21 +4,19 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, test_kill_process};
-
+use crate::holder::{is_running, this_process, with_parent};
 use crate::{Result, io_error};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A holder is dead once its file has not changed for this long, by the waiter's own clock.
-const SILENCE: Duration = Duration::from_secs(20);
-
-fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
+pub(crate) const SILENCE: Duration = Duration::from_secs(20);
+/// The same, for a holder that has not even written its name.
+const NAMELESS_SILENCE: Duration = Duration::from_secs(3);
 
 pub struct LeaseWaiter {
     path: PathBuf,
@@ -28,7 +26,9 @@ pub struct LeaseWaiter {
 
 /// Released when dropped.
 pub struct Lease {
-    path: PathBuf,
+    /// `None` to leave the file behind.
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) file: Arc<File>,
     _stops_heartbeat: mpsc::Sender<()>,
 }
 
@@ -39,43 +39,48 @@ impl LeaseWaiter {
 
     /// `None` while a live holder has the lease. A dead holder is replaced.
     pub fn try_acquire(&mut self) -> Result<Option<Lease>> {
-        self.path.parent().map_or(Ok(()), fs::create_dir_all).map_err(io_error("create", &self.path))?;
-        if fs::read_to_string(&self.path).is_ok_and(|text| self.is_abandoned(text)) {
-            // Losing this race to another waiter is harmless.
-            fs::remove_file(&self.path).ok();
+        if self.is_held() {
+            return Ok(None);
         }
-        let mut file = match File::create_new(&self.path) {
+        let file = match with_parent(&self.path, || {
+            File::options().append(true).create_new(true).open(&self.path)
+        }) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
-            other => other.map_err(io_error("create", &self.path))?,
+            other => Arc::new(other.map_err(io_error("create", &self.path))?),
         };
         let (sender, receiver) = mpsc::channel();
-        let lease = Lease { path: self.path.clone(), _stops_heartbeat: sender };
-        file.write_all(format!("{} {}\n", host(), std::process::id()).as_bytes())
+        let lease = Lease { path: Some(self.path.clone()), file: file.clone(), _stops_heartbeat: sender };
+        (&*file)
+            .write_all(format!("{}\n", this_process(' ')).as_bytes())
             .map_err(io_error("write", &self.path))?;
         thread::spawn(move || {
             while receiver.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
-                file.write_all(b".").and_then(|()| file.sync_data()).ok();
+                (&*file).write_all(b".").and_then(|()| file.sync_data()).ok();
             }
         });
         Ok(Some(lease))
     }
 
-    fn is_abandoned(&mut self, text: String) -> bool {
-        let local_holder = text
-            .strip_prefix(&format!("{} ", host()))
-            .and_then(|rest| rest.split_once('\n')?.0.parse::<u32>().ok());
-        let has_exited = (local_holder.and_then(|pid| Pid::from_raw(pid.try_into().ok()?)))
-            .is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH));
+    /// Clears away a dead holder.
+    pub(crate) fn is_held(&mut self) -> bool {
+        let Ok(bytes) = fs::read(&self.path) else { return false };
+        let text = String::from_utf8_lossy(&bytes);
         if text != self.seen.0 {
-            self.seen = (text, Instant::now());
+            self.seen = (text.to_string(), Instant::now());
         }
-        has_exited || self.seen.1.elapsed() > SILENCE
+        let silence = if text.is_empty() { NAMELESS_SILENCE } else { SILENCE };
+        let is_dead = is_running(&text) == Some(false) || self.seen.1.elapsed() > silence;
+        if is_dead {
+            // Losing this race to another waiter is harmless.
+            fs::remove_file(&self.path).ok();
+        }
+        !is_dead
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        fs::remove_file(&self.path).ok();
+        self.path.iter().for_each(|path| _ = fs::remove_file(path));
     }
 }
 
@@ -101,7 +106,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut child = std::process::Command::new("true").spawn().unwrap();
         child.wait().unwrap();
-        fs::write(folder.path().join("lease"), format!("{} {}\n..", host(), child.id())).unwrap();
+        let holder =
+            this_process(' ').replace(&format!(" {} ", std::process::id()), &format!(" {} ", child.id()));
+        fs::write(folder.path().join("lease"), holder + "\n..").unwrap();
         assert!(waiter(&folder).try_acquire().unwrap().is_some());
     }
 

@@ -13,22 +13,58 @@ use crate::{Digest, Error, LeaseWaiter, Object, Result, io_error, write_atomical
 pub(crate) const FORMAT: &str = "lssflow cache 1";
 
 pub struct Store {
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     has_format_file: AtomicBool,
 }
 
+/// What the store itself knows of a record.
+#[derive(Default)]
+pub struct Contents<'a> {
+    /// What sort of work it was, for listings.
+    pub kind: &'a str,
+    /// The record counts only while all these are in the store.
+    pub objects: Vec<Object>,
+    /// The records of the pieces that it was made from. They are needed for as long as it is.
+    pub parts: Vec<Digest>,
+}
+
 #[derive(Serialize, Deserialize)]
-struct Record<T> {
+pub(crate) struct Record<T> {
     key: Digest,
-    objects: Vec<Object>,
+    #[serde(default)]
+    pub kind: String,
+    pub objects: Vec<Object>,
+    #[serde(default)]
+    pub parts: Vec<Digest>,
     body: T,
 }
 
-fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+/// JSON below a line with its digest.
+pub(crate) fn seal(value: &impl Serialize) -> Vec<u8> {
+    let json = serde_json::to_string(value).expect("maps with text keys serialise");
+    format!("{}\n{json}", Digest::of(json.as_bytes())).into_bytes()
+}
+
+pub(crate) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (checksum, json) = bytes.split_at_checked(65)?;
+    (checksum == format!("{}\n", Digest::of(json)).as_bytes()).then(|| serde_json::from_slice(json).ok())?
+}
+
+impl<T: DeserializeOwned> Record<T> {
+    pub fn parse(key: Digest, bytes: &[u8]) -> Option<Self> {
+        unseal(bytes).filter(|record: &Self| record.key == key)
+    }
+}
+
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some).map_err(io_error("read", path)),
     }
+}
+
+pub(crate) fn read_bookmark(path: &Path) -> Result<Option<Digest>> {
+    Ok(read_if_present(path)?.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()))
 }
 
 impl Store {
@@ -43,21 +79,39 @@ impl Store {
         }
     }
 
-    fn path(&self, folder: &str, digest: Digest) -> PathBuf {
+    pub(crate) fn path(&self, folder: &str, digest: Digest) -> PathBuf {
         let hex = digest.to_string();
         self.root.join(folder).join(&hex[..2]).join(&hex[2..])
     }
 
-    fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let scratch = self.root.join("tmp");
-        if !self.has_format_file.load(Ordering::Relaxed) {
-            write_atomically(&scratch, &self.root.join("format"), format!("{FORMAT}\n").as_bytes())?;
-            self.has_format_file.store(true, Ordering::Relaxed);
-        }
-        write_atomically(&scratch, path, bytes)
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
-    fn set_aside(&self, path: &Path, digest: Digest) -> Result<()> {
+    /// Marks the folder as a cache.
+    pub(crate) fn create(&self) -> Result<()> {
+        if !self.has_format_file.load(Ordering::Relaxed) {
+            write_atomically(
+                &self.root.join("tmp"),
+                &self.root.join("format"),
+                format!("{FORMAT}\n").as_bytes(),
+            )?;
+            self.has_format_file.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Whether lssflow has written here.
+    pub fn exists(&self) -> bool {
+        self.has_format_file.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.create()?;
+        write_atomically(&self.root.join("tmp"), path, bytes)
+    }
+
+    pub(crate) fn set_aside(&self, path: &Path, digest: Digest) -> Result<()> {
         let folder = self.root.join("damaged");
         tracing::warn!(
             "{} is damaged; it moves to {} and will be recomputed",
@@ -72,6 +126,7 @@ impl Store {
 
     pub fn put(&self, bytes: &[u8]) -> Result<Object> {
         let object = Object::of(bytes);
+        // Writing it again repairs a damaged copy, and shows a clean-up that it is new.
         self.write(&self.path("objects", object.digest), bytes)?;
         Ok(object)
     }
@@ -86,26 +141,19 @@ impl Store {
         Ok(bytes)
     }
 
-    /// Files `body` under `key`. It counts only while all its `objects` are in the store.
-    pub fn publish<T: Serialize>(
-        &self,
-        key: Digest,
-        objects: impl IntoIterator<Item = Object>,
-        body: &T,
-    ) -> Result<()> {
-        let path = self.path("records", key);
-        let record = Record { key, objects: objects.into_iter().collect(), body };
-        let json = serde_json::to_string(&record).map_err(|error| io_error("write", &path)(error.into()))?;
-        self.write(&path, format!("{}\n{json}", Digest::of(json.as_bytes())).as_bytes())
+    /// Files `body` under `key`.
+    pub fn publish<T: Serialize>(&self, key: Digest, contents: Contents, body: &T) -> Result<()> {
+        let Contents { kind, objects, parts } = contents;
+        self.write(
+            &self.path("records", key),
+            &seal(&Record { key, kind: kind.into(), objects, parts, body }),
+        )
     }
 
     fn record<T: DeserializeOwned>(&self, key: Digest) -> Result<Option<Record<T>>> {
         let path = self.path("records", key);
         let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
-        let record = (bytes.split_at_checked(65))
-            .filter(|(checksum, json)| *checksum == format!("{}\n", Digest::of(json)).as_bytes())
-            .and_then(|(_, json)| serde_json::from_slice::<Record<T>>(json).ok())
-            .filter(|record| record.key == key);
+        let record = Record::parse(key, &bytes);
         if record.is_none() {
             self.set_aside(&path, key)?;
         }
@@ -135,8 +183,7 @@ impl Store {
     }
 
     fn bookmark(&self, name: &str) -> Result<Option<Digest>> {
-        let bytes = read_if_present(&self.path("bookmarks", Digest::of(name.as_bytes())))?;
-        Ok(bytes.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()))
+        read_bookmark(&self.path("bookmarks", Digest::of(name.as_bytes())))
     }
 
     /// The body of the record that `name` points at, whether or not its objects remain.

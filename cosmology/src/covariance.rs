@@ -2,38 +2,21 @@
 //! Cov[C_ab, C_cd] = (T_ac T_bd + T_ad T_bc)/ν, with T = C + noise and ν = (2ℓ + 1) f_sky Δℓ.
 //!
 //! It is kept as T. With T = L Lᵀ, the entries of √(ν/2) L⁻¹ Δ L⁻ᵀ are white, so no matrix larger
-//! than field × field is ever formed.
+//! than field × field is needed while a multipole bin keeps every pair of the fields that it uses.
+//! After any other cut, the covariance of what is kept is factorised in full.
 
+use std::collections::BTreeSet;
 use std::f64::consts::{PI, SQRT_2};
 
-use lssflow_numerics::linalg::{cholesky, invert_lower, matmul_into};
-use ndarray::{Array2, Array3, ArrayView2, Axis};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use lssflow_numerics::linalg::{Triangular, cholesky, invert_lower, matmul_into};
+use ndarray::{Array2, Array3, ArrayView1, ArrayView2, Axis};
 
-use crate::model::DataLayout;
+use crate::layout::DataLayout;
+use crate::survey::Survey;
 use crate::{Error, Result};
 
-/// What decides the noise.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Survey {
-    /// The observed share of the sky.
-    #[schemars(range(min = 1e-6, max = 1))]
-    pub f_sky: f64,
-    /// Galaxies per square arcminute, in all bins together.
-    #[schemars(range(min = 1e-4, max = 1e4))]
-    pub n_gal: f64,
-    /// Shape noise: the shear noise is σ_e²/n.
-    #[schemars(range(min = 0.001, max = 2))]
-    pub sigma_e: f64,
-}
-
-impl Default for Survey {
-    fn default() -> Self {
-        Self { f_sky: 0.35, n_gal: 30.0, sigma_e: 0.3 }
-    }
-}
+/// The most numbers in the full covariances of all multipole bins together.
+pub const MAX_DENSE_ENTRIES: usize = 200_000_000;
 
 pub struct GaussianCovariance {
     pairs: Vec<(usize, usize)>,
@@ -41,8 +24,66 @@ pub struct GaussianCovariance {
     total: Array3<f64>,
     /// ν of each multipole bin.
     modes: Vec<f64>,
-    /// L (2/ν)^¼ and its inverse, for each multipole bin.
-    factors: Vec<[Array2<f64>; 2]>,
+    /// [ℓ, spectrum]
+    kept: Array2<bool>,
+    blocks: Vec<Block>,
+}
+
+/// The whitening of one multipole bin.
+enum Block {
+    /// With the inverse of L (2/ν)^¼.
+    Fields(FieldPairs, Array2<f64>),
+    /// The spectra kept, and the Cholesky factor of their covariance.
+    Dense(Vec<usize>, Triangular),
+}
+
+/// Spectra that are every pair of some fields.
+struct FieldPairs {
+    fields: Vec<usize>,
+    /// Each spectrum, and the positions of its two fields in `fields`.
+    spectra: Vec<(usize, usize, usize)>,
+}
+
+impl FieldPairs {
+    fn of(pairs: &[(usize, usize)], spectra: &[usize]) -> Option<Self> {
+        let fields: BTreeSet<usize> =
+            spectra.iter().flat_map(|&spectrum| <[usize; 2]>::from(pairs[spectrum])).collect();
+        let fields = Vec::from_iter(fields);
+        let position = |field: usize| fields.partition_point(|&other| other < field);
+        let spectra: Vec<_> =
+            spectra.iter().map(|&i| (i, position(pairs[i].0), position(pairs[i].1))).collect();
+        (!spectra.is_empty() && 2 * spectra.len() == fields.len() * (fields.len() + 1))
+            .then_some(Self { fields, spectra })
+    }
+
+    /// L (2/ν)^¼
+    fn factor(&self, total: ArrayView2<f64>, modes: f64) -> Option<Array2<f64>> {
+        let total = total.select(Axis(0), &self.fields).select(Axis(1), &self.fields);
+        Some(cholesky(total.view())? * (2.0 / modes).powf(0.25))
+    }
+
+    /// X → A X Aᵀ, scaling the off-diagonal entries before and after. Other spectra become zero.
+    fn transform(&self, entries: &mut [f64], a: ArrayView2<f64>, [before, after]: [f64; 2]) {
+        let (mut matrix, mut half) = (Array2::zeros(a.dim()), Array2::zeros(a.dim()));
+        for &(spectrum, i, j) in &self.spectra {
+            let value = if i == j { entries[spectrum] } else { entries[spectrum] * before };
+            (matrix[[i, j]], matrix[[j, i]]) = (value, value);
+        }
+        matmul_into(half.view_mut(), a, matrix.view());
+        matmul_into(matrix.view_mut(), half.view(), a.t());
+        entries.fill(0.0);
+        for &(spectrum, i, j) in &self.spectra {
+            entries[spectrum] = if i == j { matrix[[i, j]] } else { matrix[[i, j]] * after };
+        }
+    }
+}
+
+fn indices(kept: ArrayView1<bool>) -> Vec<usize> {
+    (0..kept.len()).filter(|&index| kept[index]).collect()
+}
+
+fn not_positive(ell: f64) -> Error {
+    Error::Invalid(format!("the covariance at ℓ = {ell:.0} is not positive definite"))
 }
 
 impl GaussianCovariance {
@@ -53,9 +94,9 @@ impl GaussianCovariance {
         survey: &Survey,
         shares: &[f64],
     ) -> Result<Self> {
-        let (bins, pairs) = (layout.redshift_bins, layout.pairs());
+        let (bins, pairs) = (layout.source_bins, layout.pairs());
         let per_steradian = survey.n_gal * (60.0 * 180.0 / PI).powi(2);
-        let mut total = Array3::zeros((layout.ell.len(), 2 * bins, 2 * bins));
+        let mut total = Array3::zeros((layout.ell.len(), layout.fields(), layout.fields()));
         for (mut matrix, spectra) in total.outer_iter_mut().zip(spectra.rows()) {
             for (&(a, b), &value) in pairs.iter().zip(spectra) {
                 (matrix[[a, b]], matrix[[b, a]]) = (value, value);
@@ -70,18 +111,42 @@ impl GaussianCovariance {
             .iter()
             .zip(&layout.delta_ell)
             .map(|(ell, width)| (2.0 * ell + 1.0) * survey.f_sky * width);
-        Self::new(layout, total, modes.collect())
+        Self::new(layout, total, modes.collect(), survey.kept(layout))
     }
 
-    pub fn new(layout: &DataLayout, total: Array3<f64>, modes: Vec<f64>) -> Result<Self> {
-        let factors = total.outer_iter().zip(&modes).zip(&layout.ell).map(|((matrix, modes), ell)| {
-            let singular =
-                || Error::Invalid(format!("the covariance at ℓ = {ell:.0} is not positive definite"));
-            let lower = cholesky(matrix).ok_or_else(singular)? * (2.0 / modes).powf(0.25);
-            let inverse = invert_lower(lower.view());
-            Ok([lower, inverse])
-        });
-        Ok(Self { pairs: layout.pairs(), factors: factors.collect::<Result<_>>()?, total, modes })
+    /// How many numbers the full covariances that these cuts call for would hold.
+    pub fn dense_entries(layout: &DataLayout, kept: &Array2<bool>) -> usize {
+        let pairs = layout.pairs();
+        let cut = kept.rows().into_iter().filter(|row| row.iter().any(|kept| !kept)).map(indices);
+        cut.filter(|spectra| FieldPairs::of(&pairs, spectra).is_none())
+            .map(|spectra| spectra.len().pow(2))
+            .sum()
+    }
+
+    pub fn new(layout: &DataLayout, total: Array3<f64>, modes: Vec<f64>, kept: Array2<bool>) -> Result<Self> {
+        let mut this = Self { pairs: layout.pairs(), total, modes, kept, blocks: vec![] };
+        let block = |(i, &ell): (usize, &f64)| {
+            let spectra = indices(this.kept.row(i));
+            Ok(match FieldPairs::of(&this.pairs, &spectra) {
+                Some(fields) => {
+                    let lower = fields.factor(this.total.index_axis(Axis(0), i), this.modes[i]);
+                    Block::Fields(fields, invert_lower(lower.ok_or_else(|| not_positive(ell))?.view()))
+                }
+                None => {
+                    let factor =
+                        Triangular::cholesky(spectra.len(), |a, b| this.entry(i, spectra[a], spectra[b]));
+                    Block::Dense(spectra, factor.map_err(|_| not_positive(ell))?)
+                }
+            })
+        };
+        this.blocks = layout.ell.iter().enumerate().map(block).collect::<Result<_>>()?;
+        Ok(this)
+    }
+
+    /// The covariance of two spectra in multipole bin `i`.
+    pub fn entry(&self, i: usize, first: usize, second: usize) -> f64 {
+        let ((a, b), (c, d), t) = (self.pairs[first], self.pairs[second], |a, b| self.total[[i, a, b]]);
+        (t(a, c) * t(b, d) + t(a, d) * t(b, c)) / self.modes[i]
     }
 
     pub fn total(&self) -> &Array3<f64> {
@@ -92,48 +157,57 @@ impl GaussianCovariance {
         &self.modes
     }
 
-    /// The standard deviation of each spectrum, [ℓ, spectrum].
-    pub fn errors(&self) -> Array2<f64> {
-        Array2::from_shape_fn((self.modes.len(), self.pairs.len()), |(i, pair)| {
-            let ((a, b), t) = (self.pairs[pair], self.total.index_axis(Axis(0), i));
-            ((t[[a, a]] * t[[b, b]] + t[[a, b]].powi(2)) / self.modes[i]).sqrt()
-        })
+    pub fn kept(&self) -> &Array2<bool> {
+        &self.kept
     }
 
-    /// Applies W, with W Cov Wᵀ = 1, to a flattened data vector.
+    /// The standard deviation of each spectrum, kept or not, [ℓ, spectrum].
+    pub fn errors(&self) -> Array2<f64> {
+        Array2::from_shape_fn(self.kept.dim(), |(i, spectrum)| self.entry(i, spectrum, spectrum).sqrt())
+    }
+
+    /// Applies W to a flattened data vector. W Cov Wᵀ is 1 on the entries kept, and the others become 0.
     pub fn whiten(&self, vector: &mut [f64]) {
-        self.transform(vector, [1.0, SQRT_2], |[_, inverse]| inverse.view());
+        for (entries, block) in vector.chunks_exact_mut(self.pairs.len()).zip(&self.blocks) {
+            match block {
+                Block::Fields(fields, inverse) => fields.transform(entries, inverse.view(), [1.0, SQRT_2]),
+                Block::Dense(spectra, lower) => on_subset(entries, spectra, |kept| lower.solve(kept)),
+            }
+        }
     }
 
     /// Applies Wᵀ.
     pub fn whiten_transposed(&self, vector: &mut [f64]) {
-        self.transform(vector, [1.0 / SQRT_2, 2.0], |[_, inverse]| inverse.t());
-    }
-
-    /// Applies W⁻¹, which turns unit normals into noise.
-    pub fn colour(&self, vector: &mut [f64]) {
-        self.transform(vector, [1.0 / SQRT_2, 1.0], |[lower, _]| lower.view());
-    }
-
-    /// X → A X Aᵀ on each multipole bin, scaling the off-diagonal entries before and after.
-    fn transform(
-        &self,
-        vector: &mut [f64],
-        [before, after]: [f64; 2],
-        pick: impl Fn(&[Array2<f64>; 2]) -> ArrayView2<f64>,
-    ) {
-        let mut matrix = Array2::zeros(self.factors[0][0].dim());
-        let mut half = matrix.clone();
-        for (entries, factors) in vector.chunks_exact_mut(self.pairs.len()).zip(&self.factors) {
-            for (&(a, b), &entry) in self.pairs.iter().zip(&*entries) {
-                let value = if a == b { entry } else { entry * before };
-                (matrix[[a, b]], matrix[[b, a]]) = (value, value);
-            }
-            matmul_into(half.view_mut(), pick(factors), matrix.view());
-            matmul_into(matrix.view_mut(), half.view(), pick(factors).t());
-            for (&(a, b), entry) in self.pairs.iter().zip(entries) {
-                *entry = if a == b { matrix[[a, b]] } else { matrix[[a, b]] * after };
+        for (entries, block) in vector.chunks_exact_mut(self.pairs.len()).zip(&self.blocks) {
+            match block {
+                Block::Fields(fields, inverse) => fields.transform(entries, inverse.t(), [1.0 / SQRT_2, 2.0]),
+                Block::Dense(spectra, lower) => {
+                    on_subset(entries, spectra, |kept| lower.solve_transposed(kept))
+                }
             }
         }
     }
+
+    /// Turns unit normals into noise on every entry, so that cuts select from one realisation.
+    pub fn colour(&self, vector: &mut [f64]) -> Result<()> {
+        let all = FieldPairs::of(&self.pairs, &Vec::from_iter(0..self.pairs.len()))
+            .expect("a layout has every pair");
+        for ((entries, total), &modes) in
+            vector.chunks_exact_mut(self.pairs.len()).zip(self.total.outer_iter()).zip(&self.modes)
+        {
+            let lower = all
+                .factor(total, modes)
+                .ok_or_else(|| Error::Invalid("the uncut covariance is not positive definite".into()))?;
+            all.transform(entries, lower.view(), [1.0 / SQRT_2, 1.0]);
+        }
+        Ok(())
+    }
+}
+
+/// Applies `transform` to some of the entries, and zeroes the rest.
+fn on_subset(entries: &mut [f64], subset: &[usize], transform: impl FnOnce(&mut [f64])) {
+    let mut kept: Vec<f64> = subset.iter().map(|&index| entries[index]).collect();
+    transform(&mut kept);
+    entries.fill(0.0);
+    subset.iter().zip(kept).for_each(|(&index, value)| entries[index] = value);
 }

@@ -9,6 +9,7 @@ mod constants;
 pub mod covariance;
 pub mod emulator;
 pub mod halofit;
+pub mod layout;
 pub mod limber;
 pub mod model;
 mod neutrinos;
@@ -19,6 +20,7 @@ pub mod precision;
 pub mod recombination;
 pub mod redshifts;
 pub mod solver;
+pub mod survey;
 pub mod tracers;
 
 /// Identifies this crate's code in cache keys.

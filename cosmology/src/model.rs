@@ -1,12 +1,12 @@
 //! The forward model: parameters in, noiseless spectra out.
 
-use lssflow_numerics::linspace;
 use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::background::Background;
 use crate::halofit::Halofit;
+use crate::layout::DataLayout;
 use crate::limber::LineOfSight;
 use crate::parameters::{Parameter, Point};
 use crate::power::{LinearPower, PowerGrid, Primordial, Transfer};
@@ -93,50 +93,6 @@ impl Default for RedshiftRange {
     }
 }
 
-/// The meaning of each entry of a data vector, [ℓ, spectrum].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DataLayout {
-    pub redshift_bins: usize,
-    /// The arithmetic centre of each multipole bin.
-    pub ell: Vec<f64>,
-    pub delta_ell: Vec<f64>,
-}
-
-impl DataLayout {
-    pub fn new(redshift_bins: usize, multipoles: &Multipoles) -> Self {
-        let Multipoles { min, max, bins } = *multipoles;
-        let edges: Vec<f64> =
-            linspace(0.0, 1.0, bins + 1).map(|share| min * (max / min).powf(share)).collect();
-        Self {
-            redshift_bins,
-            ell: edges.windows(2).map(|edge| 0.5 * (edge[0] + edge[1])).collect(),
-            delta_ell: edges.windows(2).map(|edge| edge[1] - edge[0]).collect(),
-        }
-    }
-
-    /// The two fields of each spectrum, in the order LL (i ≤ j), GL (all), GG (i ≤ j).
-    /// Shear fields come first, then positions.
-    pub fn pairs(&self) -> Vec<(usize, usize)> {
-        let n = self.redshift_bins;
-        let triangle = |from: usize| (from..from + n).flat_map(move |i| (i..from + n).map(move |j| (i, j)));
-        let cross = (n..2 * n).flat_map(|i| (0..n).map(move |j| (i, j)));
-        triangle(0).chain(cross).chain(triangle(n)).collect()
-    }
-
-    /// `GL_3_7` is positions in bin 3 × shear in bin 7.
-    pub fn labels(&self) -> Vec<String> {
-        let n = self.redshift_bins;
-        let probe = |field: usize| if field < n { 'L' } else { 'G' };
-        let label = |(a, b)| format!("{}{}_{}_{}", probe(a), probe(b), a % n + 1, b % n + 1);
-        self.pairs().into_iter().map(label).collect()
-    }
-
-    /// The length of a flattened data vector.
-    pub fn entries(&self) -> usize {
-        self.ell.len() * self.redshift_bins * (2 * self.redshift_bins + 1)
-    }
-}
-
 pub struct Prediction {
     /// C_ℓ, [ℓ, spectrum].
     pub spectra: Array2<f64>,
@@ -158,7 +114,7 @@ pub struct ForwardModel {
 impl ForwardModel {
     pub fn new(model: &Model, bins: &RedshiftBins) -> Result<Self> {
         bins.check_within(model.z.max)?;
-        let layout = DataLayout::new(bins.count(), &model.ell);
+        let layout = DataLayout::new([bins.count(); 2], &model.ell);
         let grid = PowerGrid::new(model.z.max, &model.precision.solver);
         let sight = LineOfSight::new(bins, [model.z.min, model.z.max], model.precision.limber_nodes);
         Ok(Self {

@@ -4,7 +4,7 @@ use std::f64::consts::SQRT_2;
 
 use lssflow_numerics::special::normal_cdf;
 use lssflow_numerics::{bisect, linspace};
-use ndarray::{Array2, ArrayView1};
+use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,8 +31,7 @@ impl RedshiftBins {
     pub fn from_table(z: Vec<f64>, density: Array2<f64>) -> Result<Self> {
         let shares = vec![1.0 / density.nrows() as f64; density.nrows()];
         let mut bins = Self::normalised(z, density, shares, vec![])?;
-        let mean = |n: ArrayView1<f64>| trapezoid(&bins.z, |i| bins.z[i] * n[i]);
-        bins.centres = bins.density.rows().into_iter().map(mean).collect();
+        bins.centres = (0..bins.count()).map(|bin| bins.mean_and_width(bin).0).collect();
         match bins.centres.windows(2).position(|pair| pair[1] <= pair[0]) {
             Some(i) => Err(Error::Invalid(format!(
                 "bin {} has mean redshift {:.3}, not above that of bin {} ({:.3}); bins go from near to far",
@@ -59,6 +58,12 @@ impl RedshiftBins {
             n /= total;
         }
         Ok(Self { z, density, shares, centres })
+    }
+
+    /// The mean redshift of a bin, and the rms about it.
+    pub fn mean_and_width(&self, bin: usize) -> (f64, f64) {
+        let moment = |power: i32| trapezoid(&self.z, |i| self.z[i].powi(power) * self.density[[bin, i]]);
+        (moment(1), (moment(2) - moment(1).powi(2)).max(0.0).sqrt())
     }
 
     pub fn count(&self) -> usize {
@@ -153,9 +158,15 @@ impl Sample {
 
     /// Bins in photometric redshift, each with the sample's share between its edges.
     pub fn bins(&self, edges: &[f64], photo_z: &PhotoZ) -> Result<RedshiftBins> {
+        self.tabulate(edges, photo_z, 1000.0)
+    }
+
+    /// As [`Sample::bins`], on another number of nodes for each unit of redshift.
+    pub fn tabulate(&self, edges: &[f64], photo_z: &PhotoZ, nodes_per_unit: f64) -> Result<RedshiftBins> {
         // Less than 10⁻⁸ of the sample lies beyond 5.6 medians.
         let last = (5.6 * self.z_median).max(edges[edges.len() - 2] + 1.0);
-        let z: Vec<f64> = (0..=(last * 1e3).ceil() as usize).map(|i| i as f64 / 1e3).collect();
+        let z: Vec<f64> =
+            (0..=(last * nodes_per_unit).ceil() as usize).map(|i| i as f64 / nodes_per_unit).collect();
         let mut density = Array2::zeros((edges.len() - 1, z.len()));
         for (mut column, &z) in density.columns_mut().into_iter().zip(&z) {
             let parent = z * z * (-self.exponent(z)).exp();

@@ -1,15 +1,17 @@
 //! The theory code against CAMB (fixtures from `peers/make_fixtures.py`) and against exact results.
 
 use lssflow_cosmology::background::Background;
-use lssflow_cosmology::covariance::{GaussianCovariance, Survey};
+use lssflow_cosmology::covariance::GaussianCovariance;
 use lssflow_cosmology::emulator::{Domain, Emulator};
+use lssflow_cosmology::layout::DataLayout;
 use lssflow_cosmology::limber::{Kernel, LineOfSight};
-use lssflow_cosmology::model::{DataLayout, ForwardModel, Model, Multipoles};
+use lssflow_cosmology::model::{ForwardModel, Model, Multipoles};
 use lssflow_cosmology::parameters::{Parameter, Point, Universe};
 use lssflow_cosmology::power::PowerGrid;
 use lssflow_cosmology::recombination::ThermalHistory;
 use lssflow_cosmology::redshifts::{PhotoZ, RedshiftBins, Sample};
 use lssflow_cosmology::solver::{NativeSolver, Solver};
+use lssflow_cosmology::survey::Survey;
 use lssflow_numerics::random::Stream;
 use ndarray::{Array1, Array2};
 use serde::Deserialize;
@@ -175,8 +177,8 @@ fn a_spike_a_step_and_noise_match_a_brute_force_integral() {
 }
 
 #[test]
-fn whitening_inverts_the_textbook_covariance() {
-    let layout = DataLayout::new(2, &Multipoles { min: 100.0, max: 200.0, bins: 1 });
+fn whitening_inverts_the_textbook_covariance_of_whatever_is_kept() {
+    let layout = DataLayout::new([2, 2], &Multipoles { min: 100.0, max: 200.0, bins: 1 });
     assert_eq!(
         layout.labels().join(" "),
         "LL_1_1 LL_1_2 LL_2_2 GL_1_1 GL_1_2 GL_2_1 GL_2_2 GG_1_1 GG_1_2 GG_2_2"
@@ -184,24 +186,34 @@ fn whitening_inverts_the_textbook_covariance() {
     let mut stream = Stream::new(1, "covariance", 0);
     let root = Array2::from_shape_simple_fn((4, 6), || stream.normal());
     let (t, pairs) = (root.dot(&root.t()), layout.pairs());
-    let gaussian =
-        GaussianCovariance::new(&layout, t.clone().insert_axis(ndarray::Axis(0)), vec![7.0]).unwrap();
     let textbook = Array2::from_shape_fn((10, 10), |(i, j)| {
         let ((a, b), (c, d)) = (pairs[i], pairs[j]);
         (t[[a, c]] * t[[b, d]] + t[[a, d]] * t[[b, c]]) / 7.0
     });
-    // Each row is the map of one unit vector, so these are the transposes.
-    let matrix_of = |apply: fn(&GaussianCovariance, &mut [f64])| {
-        let mut matrix = Array2::eye(10);
-        matrix.rows_mut().into_iter().for_each(|row| apply(&gaussian, row.into_slice().unwrap()));
-        matrix
-    };
-    let (whiten, colour) = (matrix_of(GaussianCovariance::whiten), matrix_of(GaussianCovariance::colour));
     let is_zero = |matrix: Array2<f64>| matrix.abs().sum() < 1e-9;
-    assert!(is_zero(whiten.t().dot(&textbook).dot(&whiten) - Array2::<f64>::eye(10)));
-    assert!(is_zero(colour.t().dot(&colour) - &textbook));
-    assert!(is_zero(matrix_of(GaussianCovariance::whiten_transposed) - whiten.t()));
-    assert!(is_zero(gaussian.errors().pow2() - textbook.diag()));
+    // Every subset of the ten spectra.
+    for subset in 0..1024 {
+        let kept = Array2::from_shape_fn((1, 10), |(_, spectrum)| subset >> spectrum & 1 == 1);
+        let identity = Array2::from_diag(&kept.row(0).mapv(f64::from));
+        let gaussian =
+            GaussianCovariance::new(&layout, t.clone().insert_axis(ndarray::Axis(0)), vec![7.0], kept)
+                .unwrap();
+        // Each row is the map of one unit vector, so these are the transposes.
+        let matrix_of = |apply: fn(&GaussianCovariance, &mut [f64])| {
+            let mut matrix = Array2::eye(10);
+            matrix.rows_mut().into_iter().for_each(|row| apply(&gaussian, row.into_slice().unwrap()));
+            matrix
+        };
+        let (whiten, colour) = (
+            matrix_of(GaussianCovariance::whiten),
+            matrix_of(|gaussian, vector| gaussian.colour(vector).unwrap()),
+        );
+        assert!(is_zero(whiten.t().dot(&textbook).dot(&whiten) - &identity));
+        assert!(is_zero(identity.dot(&whiten) - &whiten), "an entry that is cut has a say");
+        assert!(is_zero(colour.t().dot(&colour) - &textbook));
+        assert!(is_zero(matrix_of(GaussianCovariance::whiten_transposed) - whiten.t()));
+        assert!(is_zero(gaussian.errors().pow2() - textbook.diag()));
+    }
 }
 
 #[test]

@@ -116,4 +116,9 @@ pub trait Part: Serialize + Sync {
     type Output: Artefact;
 
     fn compute(&self, store: &Store) -> Result<Self::Output>;
+
+    /// The least that its output takes in the cache, if that is much.
+    fn bytes(&self) -> u64 {
+        0
+    }
 }

@@ -1,34 +1,14 @@
-//! What a running stage can do: read inputs, compute parts, and hand over results.
+//! What a running stage can do: read inputs and hand over results.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
 use anyhow::{Context as _, Result};
-use lssflow_cache::{Object, Store};
-use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use lssflow_cache::{Digest, Store, Visit};
 
-use crate::artefact::Files;
-use crate::fingerprint::Fingerprint;
-use crate::plan::Record;
-use crate::{Artefact, Node, Observer, Part, Pipeline, Stored, Writer};
-
-/// What a stage produced.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Outcome {
-    pub artefacts: BTreeMap<String, Files>,
-    pub exports: Files,
-    pub notes: Vec<String>,
-    pub failed_check: Option<String>,
-}
-
-impl Outcome {
-    pub fn objects(&self) -> HashSet<Object> {
-        self.artefacts.values().chain([&self.exports]).flat_map(Files::values).copied().collect()
-    }
-}
+use crate::parts::Claims;
+use crate::{Artefact, Headline, Need, Node, Observer, Outcome, Pipeline, Prospect, Stored, Writer};
 
 /// The user asked to stop. Finished parts are kept.
 #[derive(Debug)]
@@ -45,7 +25,7 @@ impl std::error::Error for Interrupted {}
 pub(crate) struct Input<'a> {
     pub artefact: &'static str,
     pub producer: &'a Node,
-    pub record: &'a Record,
+    pub prospect: &'a Prospect,
 }
 
 /// A stage that the running one depends on.
@@ -55,27 +35,24 @@ pub struct Ancestor<'a> {
     /// The stages whose results it read.
     pub reads: BTreeSet<&'a str>,
     /// All that its key holds, but its inputs.
-    pub settings: Vec<(&'a String, &'a String)>,
+    pub settings: Vec<(String, String)>,
     pub notes: &'a [String],
     pub failed_check: Option<&'a str>,
     /// Wall time. Alone of all that a stage can see, this is not in its key.
     pub seconds: f64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct PartRecord {
-    files: Files,
-    microseconds: u64,
-}
-
 pub struct Context<'a> {
     pub store: &'a Store,
+    pub(crate) visit: &'a Visit<'a>,
+    pub(crate) claims: &'a Claims,
     pub(crate) stage: &'a str,
     pub(crate) pipeline: &'a Pipeline,
     pub(crate) inputs: Vec<Input<'a>>,
     pub(crate) observer: &'a dyn Observer,
     pub(crate) stop: &'a AtomicBool,
     pub(crate) outcome: Mutex<Outcome>,
+    pub(crate) part_keys: Mutex<BTreeSet<Digest>>,
     /// How many parts were computed, and how many found in the cache.
     pub(crate) parts: [AtomicU64; 2],
     /// What the cached parts once took.
@@ -89,12 +66,10 @@ impl Context<'_> {
 
     /// Each input of a type, not yet read, with the name of the stage that made it.
     fn all<T: Artefact>(&self) -> impl Iterator<Item = (&str, Stored<T>)> {
-        self.inputs.iter().filter(|input| input.artefact == T::NAME).filter_map(|input| {
-            Some((
-                input.producer.name.as_str(),
-                Stored::new(input.record.outcome.artefacts.get(T::NAME)?.clone()),
-            ))
-        })
+        self.inputs
+            .iter()
+            .filter(|input| input.artefact == T::NAME)
+            .filter_map(|input| Some((input.producer.name.as_str(), input.prospect.outcome()?.artefact()?)))
     }
 
     /// An input, not yet read.
@@ -120,21 +95,29 @@ impl Context<'_> {
 
     /// For [`crate::Need::LINEAGE`]: every stage behind this one, in pipeline order.
     pub fn lineage(&self) -> Vec<Ancestor<'_>> {
-        let inputs = self.inputs.iter().filter(|input| input.artefact == crate::Need::LINEAGE.artefact);
-        let ancestors = inputs.map(|&Input { producer, record, .. }| Ancestor {
-            name: &producer.name,
-            kind: producer.kind,
-            reads: producer
-                .inputs
-                .iter()
-                .map(|&(_, index)| self.pipeline.nodes[index].name.as_str())
-                .collect(),
-            settings: record.fingerprint.settings().collect(),
-            notes: &record.outcome.notes,
-            failed_check: record.outcome.failed_check.as_deref(),
-            seconds: record.seconds,
-        });
+        let inputs = self.inputs.iter().filter(|input| input.artefact == Need::LINEAGE.artefact);
+        let ancestors = inputs
+            .filter_map(|input| Some((input.producer, input.prospect.record.as_deref()?)))
+            .map(|(producer, record)| Ancestor {
+                name: &producer.name,
+                kind: producer.kind,
+                reads: producer
+                    .inputs
+                    .iter()
+                    .map(|&(_, index)| self.pipeline.nodes[index].name.as_str())
+                    .collect(),
+                settings: producer.job.fingerprint.settings(),
+                notes: &record.outcome.notes,
+                failed_check: record.outcome.failed_check.as_deref(),
+                seconds: record.seconds,
+            });
         ancestors.collect()
+    }
+
+    /// For [`crate::Need::SWEEP`]: every stage of every variant, and how it ended.
+    pub fn sweep(&self) -> impl Iterator<Item = (&Node, &Prospect)> {
+        let inputs = self.inputs.iter().filter(|input| input.artefact == Need::SWEEP.artefact);
+        inputs.map(|input| (input.producer, input.prospect))
     }
 
     /// Hands an artefact to later stages, and exports its files.
@@ -155,6 +138,19 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Exports a file that shows timings. It stays out of the stage's digest.
+    pub fn export_timed(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.outcome().timed.insert(name.to_owned());
+        self.export(|files| files.bytes(name, bytes))
+    }
+
+    /// A number by which a lock can tell whether the result has moved.
+    pub fn headline(&self, name: impl Into<String>, headline: Headline) {
+        if headline.value.is_finite() && headline.sigma.is_normal() {
+            self.outcome().headlines.insert(name.into(), headline);
+        }
+    }
+
     /// Something that the user should know. It is shown again whenever the result is reused.
     pub fn note(&self, note: impl Into<String>) {
         self.outcome().notes.push(note.into());
@@ -171,49 +167,7 @@ impl Context<'_> {
         self.check_stop()
     }
 
-    /// Computes, in parallel, those parts that are not cached. Each is published as it finishes.
-    pub fn parts<P: Part>(&self, parts: &[P]) -> Result<Vec<Stored<P::Output>>> {
-        self.compute(parts, |done, total| self.progress(P::KIND, done, total))
-    }
-
-    /// As [`Context::parts`], for a stage that asks for many small rounds and reports its own progress.
-    pub fn quiet_parts<P: Part>(&self, parts: &[P]) -> Result<Vec<Stored<P::Output>>> {
-        self.compute(parts, |_, _| self.check_stop())
-    }
-
-    fn check_stop(&self) -> Result<()> {
+    pub(crate) fn check_stop(&self) -> Result<()> {
         if self.stop.load(Relaxed) { Err(Interrupted.into()) } else { Ok(()) }
-    }
-
-    fn compute<P: Part>(
-        &self,
-        parts: &[P],
-        progress: impl Fn(usize, usize) -> Result<()> + Sync,
-    ) -> Result<Vec<Stored<P::Output>>> {
-        let keyed = parts.par_iter().map(|part| {
-            let mut fingerprint = Fingerprint::new(P::KIND, P::CODE);
-            fingerprint.add_settings(&serde_json::to_value(part)?);
-            let key = fingerprint.key();
-            Ok((key, self.store.lookup::<PartRecord>(key)?))
-        });
-        let keyed: Vec<_> = keyed.collect::<Result<_>>()?;
-        let (missing, done) =
-            (keyed.iter().filter(|(_, cached)| cached.is_none()).count(), AtomicU64::new(0));
-        self.parts[1].fetch_add((parts.len() - missing) as u64, Relaxed);
-        progress(0, missing)?;
-        let results = parts.par_iter().zip(keyed).with_max_len(1).map(|(part, (key, cached))| {
-            if let Some(PartRecord { files, microseconds }) = cached {
-                self.reused_microseconds.fetch_add(microseconds, Relaxed);
-                return Ok(Stored::new(files));
-            }
-            let (mut writer, start) = (Writer::new(self.store), Instant::now());
-            part.compute(self.store)?.write(&mut writer)?;
-            let record = PartRecord { files: writer.all(), microseconds: start.elapsed().as_micros() as u64 };
-            self.store.publish(key, record.files.values().copied(), &record)?;
-            self.parts[0].fetch_add(1, Relaxed);
-            progress(done.fetch_add(1, Relaxed) as usize + 1, missing)?;
-            Ok(Stored::new(record.files))
-        });
-        results.collect()
     }
 }

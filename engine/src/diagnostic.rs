@@ -5,7 +5,7 @@ use std::fmt;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
 
 /// What is wrong with a setting. The pipeline's loader adds the file and the line.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Invalid {
     pub(crate) path: Vec<String>,
     /// Whether `path` starts at the top of the file, not at the stage being read.
@@ -32,12 +32,18 @@ impl Invalid {
 
     /// Suggests the nearest of `known` to `found`, or else lists them.
     pub fn suggest<T: AsRef<str>>(self, found: &str, known: impl IntoIterator<Item = T>) -> Self {
+        const MOST_LISTED: usize = 40;
         let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let likeness = |name: &String| {
             strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &found.to_lowercase())
         };
-        match known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-            Some(best) if likeness(best) >= 0.6 => self.help(format!("did you mean `{best}`?")),
+        let is_near = |name: &&String| name.len().abs_diff(found.len()) < 100;
+        let scored = known.iter().rev().map(|name| (name, if is_near(&name) { likeness(name) } else { 0.0 }));
+        match scored.max_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((best, score)) if score >= 0.6 => self.help(format!("did you mean `{best}`?")),
+            Some(_) if known.len() > MOST_LISTED => {
+                self.help(format!("choose from {}, …", known[..MOST_LISTED].join(", ")))
+            }
             Some(_) => self.help(format!("choose from {}", known.join(", "))),
             None => self.help("remove it"),
         }

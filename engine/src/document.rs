@@ -1,27 +1,39 @@
 //! A pipeline file with all that it extends, and with `--set` applied.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::diagnostic::{BadInput, Invalid, Source};
 use crate::yaml::{Content, Entry};
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+const MAX_PATH_KEYS: usize = 32;
 
+#[derive(Clone)]
 pub struct Document {
-    sources: Vec<Source>,
-    root: Entry,
+    sources: Vec<Arc<Source>>,
+    pub root: Entry,
 }
 
 /// A UTF-8 file without its byte-order mark.
 pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {
+    text_of(read_bytes(path, max_bytes)?)
+}
+
+pub fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", max_bytes >> 20)));
     }
+    Ok(bytes)
+}
+
+pub fn text_of(bytes: Vec<u8>) -> io::Result<String> {
     let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
@@ -42,11 +54,11 @@ impl Document {
     fn read(
         path: &Path,
         text: String,
-        sources: &mut Vec<Source>,
+        sources: &mut Vec<Arc<Source>>,
         chain: &mut Vec<PathBuf>,
     ) -> Result<Entry, BadInput> {
         let (index, folder) = (sources.len(), path.parent().unwrap_or(Path::new("")).to_owned());
-        sources.push(Source { name: path.display().to_string(), text, folder });
+        sources.push(Arc::new(Source { name: path.display().to_string(), text, folder }));
         let source = &sources[index];
         let mut root = Entry::parse(source, index, 0)?;
         let Content::Map(entries) = &mut root.content else {
@@ -56,8 +68,7 @@ impl Document {
                 Some("`lssflow init lcdm` writes one"),
             ));
         };
-        let Some(position) = entries.iter().position(|(key, _)| key == "extends") else { return Ok(root) };
-        let (_, extends) = entries.remove(position);
+        let Some(extends) = entries.shift_remove("extends") else { return Ok(root) };
         let refuse = |message: String| source.complain(extends.span.clone(), &message, None);
         let Content::Scalar(Value::String(name)) = &extends.content else {
             return Err(refuse("extends: expected the path of another pipeline".into()));
@@ -72,7 +83,7 @@ impl Document {
         let mut merged = Self::read(&base, text, sources, chain)?;
         // A pipeline that took its base's name would overwrite the base's results.
         if let Content::Map(entries) = &mut merged.content {
-            entries.retain(|(key, _)| key != "name");
+            entries.shift_remove("name");
         }
         merge(&mut merged, root);
         Ok(merged)
@@ -88,37 +99,49 @@ impl Document {
         let value =
             Entry { span: whole.clone(), ..Entry::parse(&source, self.sources.len(), path.len() + 1)? };
 
-        let (mut target, mut keys) = (&mut self.root, path.trim().split('.').peekable());
+        self.change(path.trim(), value, |target, value| *target = value).map_err(|cause| refuse(&cause))?;
+        self.sources.push(Arc::new(source));
+        Ok(())
+    }
+
+    /// Applies `value` at a dotted path, which is made if need be. `null` removes what is there.
+    pub fn change(&mut self, path: &str, value: Entry, apply: fn(&mut Entry, Entry)) -> Result<(), String> {
+        if path.split('.').count() > MAX_PATH_KEYS {
+            return Err(format!("a setting's path has at most {MAX_PATH_KEYS} keys"));
+        }
+        let empty = Entry::of_value(Value::Object(Default::default()), &value);
+        let (mut target, mut keys) = (&mut self.root, path.split('.').peekable());
         while let Some(key) = keys.next() {
             if let Content::Scalar(_) = target.content {
-                *target = Entry { content: Content::Map(vec![]), ..value.clone() };
+                *target = empty.clone();
             }
             target = match &mut target.content {
                 Content::List(items) => (key.parse().ok().and_then(|index: usize| items.get_mut(index)))
-                    .ok_or_else(|| {
-                        refuse(&format!("`{key}` is not a position in that list, counted from 0"))
-                    })?,
+                    .ok_or_else(|| format!("`{key}` is not a position in that list, counted from 0"))?,
                 Content::Map(entries) => {
-                    let position = entries.iter().position(|(name, _)| name == key);
-                    if value.is_null() && (position.is_none() || keys.peek().is_none()) {
-                        entries.remove(
-                            position.ok_or_else(|| refuse(&format!("there is no `{key}` to remove")))?,
-                        );
-                        return Ok(());
+                    if value.is_null() && (!entries.contains_key(key) || keys.peek().is_none()) {
+                        return entries
+                            .shift_remove(key)
+                            .map(drop)
+                            .ok_or_else(|| format!("there is no `{key}` to remove"));
                     }
-                    let position = position.unwrap_or_else(|| {
-                        entries
-                            .push((key.to_owned(), Entry { content: Content::Map(vec![]), ..value.clone() }));
-                        entries.len() - 1
-                    });
-                    &mut entries[position].1
+                    entries.entry(key.to_owned()).or_insert_with(|| empty.clone())
                 }
                 Content::Scalar(_) => unreachable!("replaced above"),
             };
         }
-        *target = value;
-        self.sources.push(source);
+        apply(target, value);
         Ok(())
+    }
+
+    /// Removes a top-level section, and returns a document that holds only that.
+    pub fn split_off(&mut self, key: &str) -> Option<Self> {
+        let Content::Map(entries) = &mut self.root.content else { return None };
+        let content = Content::Map([entries.shift_remove_entry(key)?].into());
+        Some(Self {
+            sources: self.sources.clone(),
+            root: Entry { content, source: self.root.source, span: 0..0 },
+        })
     }
 
     pub fn value(&self) -> Value {
@@ -126,7 +149,7 @@ impl Document {
     }
 
     /// The entry at `path`, or its nearest ancestor that was written.
-    fn nearest(&self, path: &[String]) -> &Entry {
+    pub fn nearest(&self, path: &[String]) -> &Entry {
         let found = path.iter().try_fold(&self.root, |entry, key| entry.child(key).ok_or(entry));
         found.unwrap_or_else(|ancestor| ancestor)
     }
@@ -134,6 +157,10 @@ impl Document {
     /// The folder of the file that wrote the entry at `path`.
     pub fn folder_of(&self, path: &[String]) -> &Path {
         &self.sources[self.nearest(path).source].folder
+    }
+
+    pub fn complain(&self, entry: &Entry, message: &str) -> BadInput {
+        self.sources[entry.source].complain(entry.span.clone(), message, None)
     }
 
     pub fn explain(&self, invalid: Invalid) -> BadInput {
@@ -144,15 +171,17 @@ impl Document {
 }
 
 /// Mappings merge key by key, `null` removes an inherited key, and anything else replaces.
-fn merge(base: &mut Entry, change: Entry) {
+pub fn merge(base: &mut Entry, change: Entry) {
     match (&mut base.content, change.content) {
         (Content::Map(entries), Content::Map(changes)) => {
             (base.source, base.span) = (change.source, change.span);
-            for (key, change) in changes {
-                match entries.iter().position(|(name, _)| *name == key) {
-                    Some(position) if change.is_null() => drop(entries.remove(position)),
-                    Some(position) => merge(&mut entries[position].1, change),
-                    None => entries.push((key, change)),
+            let removes = |key: &String| changes.get(key).is_some_and(Entry::is_null);
+            let removed: HashSet<String> =
+                entries.extract_if(.., |key, _| removes(key)).map(|(key, _)| key).collect();
+            for (key, change) in changes.into_iter().filter(|(key, _)| !removed.contains(key)) {
+                match entries.get_mut(&key) {
+                    Some(entry) => merge(entry, change),
+                    None => drop(entries.insert(key, change)),
                 }
             }
         }

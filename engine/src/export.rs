@@ -1,23 +1,27 @@
 //! Copies results to `<out>/<stage>/`. A manifest in each folder lists the files that lssflow
 //! wrote there; no other file is ever replaced or removed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Component, Path};
 use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
-use lssflow_cache::{Digest, Object, Store, io_error, write_atomically};
+use lssflow_cache::{Digest, Object, Store, io_error, remove_litter, write_atomically};
 use serde::{Deserialize, Serialize};
 
 use crate::artefact::Files;
 
 const MANIFEST: &str = ".lssflow.json";
+const VARIANT_FILE: &str = "pipeline.yaml";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     key: Digest,
     files: BTreeMap<String, Exported>,
+    /// Whether this is a variant's folder, with a folder for each stage inside.
+    #[serde(default)]
+    holds_stages: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +41,10 @@ impl Manifest {
         manifest.files.keys().all(|name| stays_inside(name)).then_some(manifest)
     }
 
+    fn is_untouched(&self, folder: &Path) -> bool {
+        self.files.iter().all(|(name, exported)| exported.is_untouched(&folder.join(name)))
+    }
+
     fn write(&self, folder: &Path) -> Result<()> {
         Ok(write_atomically(folder, &folder.join(MANIFEST), &serde_json::to_vec(self)?)?)
     }
@@ -54,15 +62,24 @@ impl Exported {
     }
 }
 
-/// Withdraws the results of every stage folder in `out` whose key is not the `current` one.
-pub fn withdraw_stale(out: &Path, current: impl Fn(&str) -> Option<Digest>) -> Result<()> {
+/// Withdraws each folder of `out`, by its path from there, whose key is not the `current` one.
+/// Returns those that are current and untouched.
+pub fn withdraw_stale(out: &Path, current: &dyn Fn(&str) -> Option<Digest>) -> Result<HashSet<String>> {
+    let mut untouched = HashSet::new();
     for entry in fs::read_dir(out).into_iter().flatten().flatten() {
-        let stale = |manifest: &Manifest| Some(manifest.key) != current(&entry.file_name().to_string_lossy());
-        if let Some(manifest) = Manifest::read(&entry.path()).filter(stale) {
-            withdraw(&entry.path(), &manifest)?;
+        let (name, folder) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        let Some(manifest) = Manifest::read(&folder) else { continue };
+        if manifest.holds_stages {
+            let stages = withdraw_stale(&folder, &|stage| current(&format!("{name}/{stage}")))?;
+            untouched.extend(stages.iter().map(|stage| format!("{name}/{stage}")));
+        }
+        if Some(manifest.key) != current(&name) {
+            withdraw(&folder, &manifest)?;
+        } else if manifest.is_untouched(&folder) {
+            untouched.insert(name);
         }
     }
-    Ok(())
+    Ok(untouched)
 }
 
 fn withdraw(folder: &Path, manifest: &Manifest) -> Result<()> {
@@ -86,26 +103,41 @@ fn withdraw(folder: &Path, manifest: &Manifest) -> Result<()> {
     }
     tolerate_missing(fs::remove_file(folder.join(MANIFEST)))
         .map_err(io_error("remove", &folder.join(MANIFEST)))?;
+    remove_litter(folder);
     // This fails, rightly, if the user keeps files there.
     fs::remove_dir(folder).ok();
     Ok(())
 }
 
-pub fn export(store: &Store, folder: &Path, key: Digest, files: &Files) -> Result<()> {
+pub fn export_stage(store: &Store, folder: &Path, key: Digest, files: &Files) -> Result<()> {
+    export(folder, (key, false), files, |object| Ok(store.get(object)?))
+}
+
+/// Starts a variant's folder, with its pipeline file.
+pub fn export_variant(folder: &Path, pipeline: &str) -> Result<()> {
+    let object = Object::of(pipeline.as_bytes());
+    export(folder, (object.digest, true), &[(VARIANT_FILE.into(), object)].into(), |_| Ok(pipeline.into()))
+}
+
+fn export(
+    folder: &Path,
+    (key, holds_stages): (Digest, bool),
+    files: &Files,
+    content: impl Fn(&Object) -> Result<Vec<u8>>,
+) -> Result<()> {
+    remove_litter(folder);
     if let Some(old) = Manifest::read(folder) {
         let is_ours = |(name, exported): (&String, &Exported)| {
             exported.has_content(&folder.join(name)) || !folder.join(name).exists()
         };
-        if old.key == key
-            && old.files.iter().all(|(name, exported)| exported.is_untouched(&folder.join(name)))
-        {
+        if old.key == key && old.is_untouched(folder) {
             return Ok(());
         } else if old.key != key || !old.files.iter().all(is_ours) {
             withdraw(folder, &old)?;
         }
     }
     let files = files.iter().map(|(name, &object)| (name.clone(), Exported { object, modified: None }));
-    let mut manifest = Manifest { key, files: files.collect() };
+    let mut manifest = Manifest { key, files: files.collect(), holds_stages };
     for (name, exported) in &manifest.files {
         let path = folder.join(name);
         ensure!(stays_inside(name), "a result's name, `{name}`, leads outside its folder");
@@ -117,7 +149,7 @@ pub fn export(store: &Store, folder: &Path, key: Digest, files: &Files) -> Resul
     manifest.write(folder)?;
     for (name, exported) in &mut manifest.files {
         let path = folder.join(name);
-        write_atomically(folder, &path, &store.get(&exported.object)?)?;
+        write_atomically(folder, &path, &content(&exported.object)?)?;
         exported.modified = fs::metadata(&path).and_then(|file| file.modified()).ok();
     }
     manifest.write(folder)

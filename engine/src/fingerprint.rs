@@ -16,8 +16,36 @@ use serde_json::Value;
 
 use crate::Code;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint(BTreeMap<String, String>);
+
+/// A stage's fingerprint without its inputs, as one string, since a graph may hold very many.
+pub struct Packed {
+    json: Box<str>,
+    digest: Digest,
+}
+
+impl Packed {
+    pub fn new(fingerprint: &Fingerprint) -> Self {
+        let json = serde_json::to_string(fingerprint).expect("maps with text keys serialise");
+        Self { digest: Digest::of(json.as_bytes()), json: json.into() }
+    }
+
+    pub fn key_with(&self, inputs: &Fingerprint) -> Digest {
+        digest_of(&(self.digest, inputs))
+    }
+
+    pub fn unpack_with(&self, inputs: Fingerprint) -> Fingerprint {
+        let Fingerprint(mut table) = serde_json::from_str(&self.json).expect("written by `new`");
+        table.extend(inputs.0);
+        Fingerprint(table)
+    }
+
+    /// Every entry but the kind. Values are JSON, except the digests of code.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        self.unpack_with(Fingerprint::default()).0.into_iter().filter(|(name, _)| name != "kind").collect()
+    }
+}
 
 pub enum Change {
     /// As in `survey.f_sky 0.35 → 0.2`.
@@ -59,11 +87,6 @@ impl Fingerprint {
     /// `None` stands for an artefact that has yet to be made.
     pub fn add_input(&mut self, artefact: &str, digest: Option<Digest>) {
         self.0.insert(format!("input:{artefact}"), digest.map_or("pending".into(), String::from));
-    }
-
-    /// Every entry but the inputs.
-    pub fn settings(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter().filter(|(name, _)| !name.starts_with("input:") && *name != "kind")
     }
 
     pub fn key(&self) -> Digest {

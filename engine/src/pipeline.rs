@@ -1,22 +1,29 @@
 //! A checked pipeline: its stages in dependency order, each wired to its inputs.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::Path;
 
 use serde_json::{Map, Value};
 
 use crate::document::Document;
+use crate::schema::take;
+use crate::setup::{InputFile, Memo};
 use crate::stage::Job;
-use crate::{BadInput, Invalid, Need, Registry, Sections, Setup, schema, wiring};
+use crate::{Invalid, Kind, Need, Registry, Sections, Setup, schema, wiring};
+
+pub(crate) const MAX_STAGES: usize = 200_000;
 
 pub struct Pipeline {
     pub name: String,
     /// Each comes after all that it needs.
     pub nodes: Vec<Node>,
+    pub(crate) files: Vec<InputFile>,
 }
 
 pub struct Node {
     pub name: String,
+    /// Which of a sweep's variants it belongs to.
+    pub variant: Option<String>,
     pub kind: &'static str,
     /// The stages listed in `needs`, as indices into [`Pipeline::nodes`].
     pub needs: Vec<usize>,
@@ -25,112 +32,134 @@ pub struct Node {
     pub makes: &'static [&'static str],
     pub(crate) accepts: &'static [Need],
     pub(crate) job: Job,
+    pub(crate) pin: Pin,
+}
+
+/// Whether a sweep has settled a stage's settings.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pin {
+    /// They are as the user wrote them.
+    None,
+    /// They wait for results that are not there yet.
+    Awaited,
+    Set,
 }
 
 /// Names become folders, so they cannot hold separators or dots that would lead elsewhere.
-fn check_name(name: &str) -> Result<(), Invalid> {
-    let plain = name.chars().all(|c| c.is_alphanumeric() || "_-.+".contains(c));
-    if plain && (1..=100).contains(&name.len()) && !name.starts_with(['.', '-']) {
+pub(crate) fn check_name(name: &str) -> Result<(), Invalid> {
+    if name.chars().all(is_plain) && (1..=100).contains(&name.len()) && !name.starts_with(['.', '-']) {
         return Ok(());
     }
     Err(Invalid::setting("", format!("`{name}` cannot be a folder's name"))
         .help("use up to 100 letters, digits and _ - . +, and start with a letter or digit"))
 }
 
-/// Removes and decodes one key of a mapping.
-fn take<T: schemars::JsonSchema + serde::de::DeserializeOwned>(
-    map: &mut Map<String, Value>,
-    key: &str,
-) -> Result<Option<T>, Invalid> {
-    map.shift_remove(key)
-        .map(|value| schema::decode(value, &[]).map_err(|error| error.under(key)))
-        .transpose()
+pub(crate) fn is_plain(character: char) -> bool {
+    character.is_alphanumeric() || "_-.+".contains(character)
+}
+
+/// A stage as the file lists it.
+struct Listed<'a, S: Sections> {
+    kind: &'a Kind<S>,
+    needs: Vec<usize>,
+    settings: Map<String, Value>,
 }
 
 impl Pipeline {
-    /// Reads and checks a pipeline file. Each override is `KEY=VALUE`, as for `--set`.
-    pub fn load<S: Sections>(
-        path: &Path,
-        overrides: &[String],
-        registry: &Registry<S>,
-    ) -> Result<Self, BadInput> {
-        let document = Document::load(path, overrides)?;
-        let stem = path
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .replace(|c: char| !c.is_alphanumeric() && !"-.+".contains(c), "_");
-        Self::build(&document, stem, registry).map_err(|invalid| document.explain(invalid))
-    }
-
-    fn build<S: Sections>(
+    /// Also returns the shared sections.
+    pub(crate) fn build<S: Sections>(
         document: &Document,
-        default_name: String,
+        default_name: &str,
         registry: &Registry<S>,
-    ) -> Result<Self, Invalid> {
-        let mut root: Map<String, Value> = schema::decode(document.value(), &[])?;
-        let name = take(&mut root, "name")?.unwrap_or(default_name);
+        memo: &Memo,
+    ) -> Result<(Self, S), Invalid> {
+        let Value::Object(mut root) = document.value() else { unreachable!("checked on loading") };
+        let name: String = take(&mut root, "name")?.unwrap_or_else(|| default_name.into());
         check_name(&name).map_err(|error| error.under("name"))?;
         let stages: Map<String, Value> = take(&mut root, "stages")?.unwrap_or_default();
-        let sections: S = schema::decode(root.into(), &["name", "extends", "stages"])?;
+        let sections: S = schema::decode(root.into(), &["name", "extends", "stages", "sweep"])?;
         if stages.is_empty() {
             return Err(Invalid::section("stages", "the pipeline has no stages")
                 .help("`lssflow stages` lists the kinds"));
+        } else if stages.len() > MAX_STAGES {
+            return Err(Invalid::section(
+                "stages",
+                format!("there are {} stages, and the limit is {MAX_STAGES}", stages.len()),
+            ));
         }
         sections.check()?;
 
-        let indices: HashMap<&str, usize> =
-            stages.keys().enumerate().map(|(index, name)| (name.as_str(), index)).collect();
-        let mut folders = HashMap::new();
-        let nodes = stages.iter().map(|(stage, settings)| {
-            let node = match folders.insert(stage.to_lowercase(), stage) {
-                Some(twin) => Err(Invalid::setting(
-                    "",
-                    format!("its folder would be that of `{twin}` on some file systems"),
-                )),
-                None => Node::new(
-                    settings,
-                    &Setup { sections: &sections, pipeline_name: &name, document, stage },
-                    registry,
-                    (&stages, &indices),
-                ),
+        let (names, settings): (Vec<String>, Vec<Value>) = stages.into_iter().unzip();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let mut listed = list(&names, settings, registry)?;
+        let needs: Vec<Vec<usize>> =
+            listed.iter_mut().map(|stage| std::mem::take(&mut stage.needs)).collect();
+        let (mut rank, files) = (vec![0; names.len()], RefCell::default());
+        let (mut nodes, mut outlines) = (Vec::new(), Vec::<Option<S::Outline>>::new());
+        for index in wiring::dependency_order(&names, &needs)? {
+            rank[index] = nodes.len();
+            let needs: Vec<usize> = needs[index].iter().map(|&need| rank[need]).collect();
+            let outline = needs.iter().find_map(|&need| outlines[need].clone());
+            let (place, Listed { kind, settings, .. }) = (["stages", names[index]], &mut listed[index]);
+            let setup = Setup {
+                sections: &sections,
+                outline: outline.as_ref(),
+                pipeline_name: &name,
+                variants: &[],
+                document,
+                place,
+                memo,
+                files: &files,
             };
-            node.map_err(|error| error.under(stage).under("stages"))
-        });
-        Ok(Self { nodes: wiring::connect(nodes.collect::<Result<_, _>>()?, registry)?, name })
+            let (node, own_outline) = Node::new(names[index], kind, std::mem::take(settings).into(), &setup)?;
+            nodes.push(Node { needs, ..node });
+            outlines.push(own_outline.or(outline));
+        }
+        Ok((Self { nodes: wiring::connect(nodes, registry)?, name, files: files.into_inner() }, sections))
     }
 
-    /// Marks the named stages and all that they read. No names means every stage.
-    pub fn select(&self, targets: &[String]) -> Result<Vec<bool>, BadInput> {
-        let mut selected = vec![targets.is_empty(); self.nodes.len()];
-        for target in targets {
-            let index = self.nodes.iter().position(|node| node.name == *target).ok_or_else(|| {
-                Invalid::setting("", format!("--target: there is no stage `{target}`"))
-                    .suggest(target, self.nodes.iter().map(|node| &node.name))
-            })?;
-            selected[index] = true;
+    /// Marks the named stages, in every variant, and all that they read. No names means every stage.
+    pub(crate) fn select(&self, targets: &[String]) -> Result<Vec<bool>, Invalid> {
+        if let Some(target) =
+            targets.iter().find(|target| !self.nodes.iter().any(|node| node.name == **target))
+        {
+            let names: indexmap::IndexSet<&String> = self.nodes.iter().map(|node| &node.name).collect();
+            return Err(Invalid::setting("", format!("there is no stage `{target}`")).suggest(target, names));
         }
+        Ok(self.with_inputs(
+            self.nodes.iter().map(|node| targets.is_empty() || targets.contains(&node.name)).collect(),
+        ))
+    }
+
+    /// Also marks all that the marked stages read.
+    pub(crate) fn with_inputs(&self, mut marked: Vec<bool>) -> Vec<bool> {
         for (index, node) in self.nodes.iter().enumerate().rev() {
-            if selected[index] {
-                node.inputs.iter().for_each(|&(_, producer)| selected[producer] = true);
+            if marked[index] {
+                node.inputs.iter().for_each(|&(_, producer)| marked[producer] = true);
             }
         }
-        Ok(selected)
+        marked
     }
 }
 
-impl Node {
-    fn new<S>(
-        settings: &Value,
-        setup: &Setup<S>,
-        registry: &Registry<S>,
-        (stages, indices): (&Map<String, Value>, &HashMap<&str, usize>),
-    ) -> Result<Self, Invalid> {
-        check_name(setup.stage)?;
-        let mut settings =
-            schema::decode::<Option<Map<String, Value>>>(settings.clone(), &[])?.unwrap_or_default();
+fn list<'a, S: Sections>(
+    names: &[&str],
+    settings: Vec<Value>,
+    registry: &'a Registry<S>,
+) -> Result<Vec<Listed<'a, S>>, Invalid> {
+    let indices: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+    let mut folders = HashMap::new();
+    let mut read = |stage: &str, settings: Value| {
+        check_name(stage)?;
+        if let Some(twin) = folders.insert(stage.to_lowercase(), stage.to_owned()) {
+            return Err(Invalid::setting(
+                "",
+                format!("its folder would be that of `{twin}` on some file systems"),
+            ));
+        }
+        let mut settings = schema::decode::<Option<Map<String, Value>>>(settings, &[])?.unwrap_or_default();
         let named: Option<String> = take(&mut settings, "kind")?;
-        let wanted = named.as_deref().unwrap_or(setup.stage);
+        let wanted = named.as_deref().unwrap_or(stage);
         let kind = registry.kinds.iter().find(|kind| kind.name == wanted).ok_or_else(|| {
             let (path, hint) = if named.is_some() {
                 ("kind", "")
@@ -144,16 +173,58 @@ impl Node {
         let needs = listed.iter().enumerate().map(|(position, name)| {
             let unknown =
                 || Invalid::setting(&format!("needs.{position}"), format!("there is no stage `{name}`"));
-            indices.get(name.as_str()).copied().ok_or_else(|| unknown().suggest(name, stages.keys()))
+            indices.get(name.as_str()).copied().ok_or_else(|| unknown().suggest(name, names))
         });
-        Ok(Self {
-            name: setup.stage.to_owned(),
+        Ok(Listed { kind, needs: needs.collect::<Result<_, _>>()?, settings })
+    };
+    let stages = names.iter().zip(settings);
+    stages
+        .map(|(stage, settings)| {
+            read(stage, settings).map_err(|error: Invalid| error.under(stage).under("stages"))
+        })
+        .collect()
+}
+
+impl Node {
+    /// With no needs yet.
+    pub(crate) fn new<S: Sections>(
+        name: &str,
+        kind: &Kind<S>,
+        settings: Value,
+        setup: &Setup<S>,
+    ) -> Result<(Self, Option<S::Outline>), Invalid> {
+        let (job, outline) = (kind.prepare)(settings, setup)
+            .map_err(|error| error.under(setup.place[1]).under(setup.place[0]))?;
+        let node = Self {
+            name: name.to_owned(),
+            variant: None,
             kind: kind.name,
-            needs: needs.collect::<Result<_, _>>()?,
+            needs: vec![],
             inputs: vec![],
             makes: kind.makes,
             accepts: kind.needs,
-            job: (kind.prepare)(settings.into(), setup)?,
-        })
+            job,
+            pin: Pin::None,
+        };
+        Ok((node, outline))
     }
+
+    /// `<variant>/<stage>` or `<stage>`: its name in messages, and its results folder.
+    pub fn label(&self) -> String {
+        label(self.variant.as_deref(), &self.name)
+    }
+
+    /// The label, told apart from that of the same stage before a sweep pinned it.
+    pub(crate) fn slot(&self) -> String {
+        self.label() + if self.pin == Pin::Set { " (pinned)" } else { "" }
+    }
+
+    /// All that its key holds but its inputs, by dotted name.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        self.job.fingerprint.settings()
+    }
+}
+
+pub(crate) fn label(variant: Option<&str>, stage: &str) -> String {
+    variant.map_or_else(|| stage.to_owned(), |variant| format!("{variant}/{stage}"))
 }

@@ -1,35 +1,45 @@
 //! Which stages are cached, and why the others must run.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
 use lssflow_cache::{Digest, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::context::Outcome;
 use crate::fingerprint::{Change, Fingerprint, digest_of};
-use crate::{Need, Node, Pipeline, Scope};
+use crate::pipeline::Pin;
+use crate::{Need, Node, Outcome, Pipeline, Scope};
 
-/// What the cache holds for a stage.
+const MOST_CAUSES: usize = 4;
+/// Causes pass downstream, so without a limit a long chain would hold their square.
+const MOST_CAUSES_KEPT: usize = 50;
+
+/// What the cache holds for a stage, beside its fingerprint.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
-    pub fingerprint: Fingerprint,
     pub outcome: Outcome,
     /// The wall time that it took, or would have without cached parts. No key depends on it.
     pub seconds: f64,
 }
 
-/// What is known of a stage before it runs.
-#[derive(Clone, Debug)]
+#[derive(Deserialize)]
+struct Remembered {
+    fingerprint: Fingerprint,
+}
+
+/// What is known of a stage.
+#[derive(Clone, Debug, Default)]
 pub struct Prospect {
     /// `None` while an input has yet to be made.
     pub key: Option<Digest>,
-    /// Why it must run, if it must.
+    /// Why it must run, or why it has no results.
     pub reason: String,
     /// The changes behind `reason`, here or upstream.
     causes: Vec<String>,
-    pub(crate) fingerprint: Fingerprint,
     pub(crate) record: Option<Arc<Record>>,
+    /// Whether it has had its turn in this run and left no results.
+    pub(crate) has_failed: bool,
 }
 
 /// One prospect for each of [`Pipeline::nodes`].
@@ -38,130 +48,168 @@ pub struct Plan(pub Vec<Prospect>);
 impl Plan {
     /// Reads records only, never bulk data.
     pub fn new(pipeline: &Pipeline, store: &Store) -> Result<Self> {
-        let mut prospects: Vec<Prospect> = Vec::new();
+        let (mut prospects, mut cached) = (Vec::<Prospect>::new(), HashMap::<Digest, Prospect>::new());
         for node in &pipeline.nodes {
-            let producers: Vec<&Prospect> =
-                node.inputs.iter().map(|&(_, producer)| &prospects[producer]).collect();
-            prospects.push(Prospect::assess(pipeline, node, &producers, store)?);
+            let stage = Wired::new(pipeline, node, |producer| &prospects[producer]);
+            let key = stage.key();
+            let prospect = match key.and_then(|key| cached.get(&key)) {
+                Some(twin) => twin.clone(),
+                None => stage.assess(key, store)?,
+            };
+            cached.extend(key.filter(|_| prospect.is_cached()).map(|key| (key, prospect.clone())));
+            prospects.push(prospect);
         }
         Ok(Self(prospects))
     }
 }
 
-/// Under this name the store remembers which result a stage last had.
-pub(crate) fn bookmark(pipeline: &Pipeline, node: &Node) -> String {
-    format!("{}/{}", pipeline.name, node.name)
-}
-
-fn input_name(pipeline: &Pipeline, &(need, producer): &(Need, usize)) -> String {
-    match need.scope {
-        Scope::Listed | Scope::Upstream => need.artefact.to_owned(),
-        Scope::EachListed | Scope::Lineage => {
-            format!("{} of {}", need.artefact, pipeline.nodes[producer].name)
-        }
-    }
-}
-
 impl Prospect {
+    pub(crate) fn failure(key: Option<Digest>, reason: &str) -> Self {
+        Self { key, reason: reason.into(), has_failed: true, ..Self::default() }
+    }
+
     pub fn is_cached(&self) -> bool {
         self.record.is_some()
     }
 
-    pub(crate) fn offers(&self, need: Need) -> bool {
-        self.record.as_ref().is_some_and(|record| {
-            need.scope == Scope::Lineage || record.outcome.artefacts.contains_key(need.artefact)
-        })
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.record.as_ref().map(|record| &record.outcome)
     }
 
     /// The verdict of a cached stage whose check failed.
     pub fn failed_check(&self) -> Option<&str> {
-        self.record.as_ref()?.outcome.failed_check.as_deref()
+        self.outcome()?.failed_check.as_deref()
     }
 
-    /// `producers` has one entry for each of the node's inputs.
-    pub(crate) fn assess(
-        pipeline: &Pipeline,
-        node: &Node,
-        producers: &[&Self],
-        store: &Store,
-    ) -> Result<Self> {
-        let mut fingerprint = node.job.fingerprint.clone();
-        for (input, producer) in node.inputs.iter().zip(producers) {
-            let digest = producer.record.as_ref().and_then(|record| match input.0.scope {
-                Scope::Lineage => producer.key,
-                _ => record.outcome.artefacts.get(input.0.artefact).map(digest_of),
-            });
-            fingerprint.add_input(&input_name(pipeline, input), digest);
+    /// What stands for this stage in the key of one that has the need, if it can meet it yet.
+    pub(crate) fn digest_for(&self, need: Need) -> Option<Digest> {
+        match need.scope {
+            Scope::Sweep if self.has_failed => Some(digest_of(&self.reason)),
+            Scope::Lineage | Scope::Sweep => self.key.filter(|_| self.is_cached()),
+            _ => self.outcome()?.artefacts.get(need.artefact).map(digest_of),
         }
-        let key = node
-            .inputs
-            .iter()
-            .zip(producers)
-            .all(|(input, producer)| producer.offers(input.0))
-            .then(|| fingerprint.key());
+    }
+}
+
+/// A stage, with what is known of the producer of each of its inputs.
+pub(crate) struct Wired<'a> {
+    pub pipeline: &'a Pipeline,
+    pub node: &'a Node,
+    pub producers: Vec<&'a Prospect>,
+}
+
+impl<'a> Wired<'a> {
+    pub fn new(pipeline: &'a Pipeline, node: &'a Node, prospect_of: impl Fn(usize) -> &'a Prospect) -> Self {
+        Self { pipeline, node, producers: node.inputs.iter().map(|input| prospect_of(input.1)).collect() }
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = (Need, &'a Node, &'a Prospect)> {
+        let inputs = self.node.inputs.iter().zip(&self.producers);
+        inputs.map(|(&(need, index), &prospect)| (need, &self.pipeline.nodes[index], prospect))
+    }
+
+    /// The first producer that cannot meet its need.
+    pub fn lacking(&self) -> Option<&'a Node> {
+        self.inputs().find(|(need, _, prospect)| prospect.digest_for(*need).is_none()).map(|input| input.1)
+    }
+
+    fn input_digests(&self) -> Fingerprint {
+        let mut inputs = Fingerprint::default();
+        for (need, producer, prospect) in self.inputs() {
+            inputs.add_input(&input_name(need, producer), prospect.digest_for(need));
+        }
+        inputs
+    }
+
+    pub fn key(&self) -> Option<Digest> {
+        let is_known = self.node.pin != Pin::Awaited && self.lacking().is_none();
+        is_known.then(|| self.node.job.fingerprint.key_with(&self.input_digests()))
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.node.job.fingerprint.unpack_with(self.input_digests())
+    }
+
+    /// Under this name the store remembers which result the stage last had.
+    pub fn bookmark(&self) -> String {
+        format!("{}/{}", self.pipeline.name, self.node.slot())
+    }
+
+    pub fn assess(&self, key: Option<Digest>, store: &Store) -> Result<Prospect> {
         let record = key.map(|key| store.lookup(key)).transpose()?.flatten().map(Arc::new);
-        let mut prospect = Self { key, reason: "up to date".into(), causes: vec![], fingerprint, record };
-        if !prospect.is_cached() {
-            prospect.explain(pipeline, node, producers, store.bookmarked(&bookmark(pipeline, node))?);
-        }
-        Ok(prospect)
+        let (reason, causes) = match &record {
+            Some(_) => ("up to date".into(), vec![]),
+            None if self.node.pin == Pin::Awaited => {
+                let producers: Vec<&str> = self.inputs().map(|input| input.1.name.as_str()).collect();
+                (
+                    format!(
+                        "decided after {}",
+                        if producers.is_empty() { "the base's".into() } else { producers.join(", ") }
+                    ),
+                    vec![],
+                )
+            }
+            None => match store.bookmarked::<Remembered>(&self.bookmark())? {
+                Some(last) => self.explain(&last.fingerprint, key.is_some()),
+                None => ("not run before".into(), vec![]),
+            },
+        };
+        Ok(Prospect { key, reason, causes, record, has_failed: false })
     }
 
-    fn explain(&mut self, pipeline: &Pipeline, node: &Node, producers: &[&Self], last: Option<Record>) {
-        const MOST_CAUSES: usize = 4;
-        let Some(last) = last else {
-            self.reason = "not run before".into();
-            return;
-        };
-        let mut through: Vec<&str> = Vec::new();
-        let mut inherited = Vec::new();
-        for change in self.fingerprint.changes_since(&last.fingerprint) {
+    /// The reason, and the causes behind it.
+    fn explain(&self, last: &Fingerprint, is_certain: bool) -> (String, Vec<String>) {
+        let inputs: HashMap<String, _> = self
+            .inputs()
+            .map(|(need, producer, prospect)| (input_name(need, producer), (producer, prospect)))
+            .collect();
+        let (mut causes, mut inherited, mut through) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for change in self.fingerprint().changes_since(last) {
             match change {
-                Change::Own(cause) => self.causes.push(cause),
-                Change::Input(artefact) => {
-                    let input = node
-                        .inputs
-                        .iter()
-                        .zip(producers)
-                        .find(|(input, _)| input_name(pipeline, input) == artefact);
-                    let Some((&(_, index), producer)) = input else {
-                        self.causes.push(format!("it no longer reads the {artefact}"));
-                        continue;
-                    };
-                    let name = &pipeline.nodes[index].name;
-                    through.push(name);
-                    inherited.extend(producer.causes.iter().cloned());
-                    if producer.causes.is_empty() {
-                        inherited.push(format!(
-                            "`{name}` {}",
-                            if producer.is_cached() { "changed" } else { "must run" }
-                        ));
+                Change::Own(cause) => causes.push(cause),
+                Change::Input(artefact) => match inputs.get(&artefact) {
+                    None => causes.push(format!("it no longer reads the {artefact}")),
+                    Some((producer, prospect)) => {
+                        through.insert(producer.name.as_str());
+                        inherited.extend(prospect.causes.iter().cloned());
+                        if prospect.causes.is_empty() {
+                            let state = if prospect.is_cached() { "changed" } else { "must run" };
+                            inherited.push(format!("`{}` {state}", producer.name));
+                        }
                     }
-                }
+                },
             }
         }
-        let has_own = !self.causes.is_empty();
+        let has_own = !causes.is_empty();
         for cause in inherited {
-            if !self.causes.contains(&cause) {
-                self.causes.push(cause);
+            if causes.len() < MOST_CAUSES_KEPT && !causes.contains(&cause) {
+                causes.push(cause);
             }
         }
-        if self.causes.is_empty() {
-            self.reason = "its cached results are missing or damaged".into();
-            return;
+        if causes.is_empty() {
+            return ("its cached results are missing or damaged".into(), causes);
         }
-        self.reason = self.causes[..self.causes.len().min(MOST_CAUSES)].join("; ");
-        if self.causes.len() > MOST_CAUSES {
-            self.reason += &format!("; and {} more", self.causes.len() - MOST_CAUSES);
+        let mut reason = causes[..causes.len().min(MOST_CAUSES)].join("; ");
+        match causes.len().saturating_sub(MOST_CAUSES) {
+            0 => {}
+            _ if causes.len() >= MOST_CAUSES_KEPT => reason += "; and many more",
+            more => reason += &format!("; and {more} more"),
         }
         if !has_own {
-            through.sort_unstable();
-            through.dedup();
-            let condition = if self.key.is_some() { "through" } else { "if that changes" };
-            self.reason += &format!(
-                " ({condition} {})",
-                if through.len() > MOST_CAUSES { "its inputs".into() } else { through.join(", ") }
-            );
+            let condition = if is_certain { "through" } else { "if that changes" };
+            let through =
+                if through.len() > MOST_CAUSES { vec!["its inputs"] } else { through.into_iter().collect() };
+            reason += &format!(" ({condition} {})", through.join(", "));
         }
+        causes.truncate(MOST_CAUSES_KEPT);
+        (reason, causes)
+    }
+}
+
+fn input_name(need: Need, producer: &Node) -> String {
+    match need.scope {
+        Scope::Listed | Scope::Upstream => need.artefact.to_owned(),
+        Scope::EachListed | Scope::Lineage => format!("{} of {}", need.artefact, producer.name),
+        Scope::Sweep => format!("{} of {}", need.artefact, producer.label()),
     }
 }

@@ -1,311 +1,222 @@
-//! Runs a pipeline. Stages whose inputs are ready run side by side, all on one pool of threads.
+//! Runs a graph. Stages whose inputs are ready run side by side, all on one pool of threads, and
+//! those with the same key run once.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, mpsc};
+use std::sync::{OnceLock, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
-use lssflow_cache::{Digest, Store};
+use anyhow::Result;
+use lssflow_cache::{Digest, Store, Visit};
 use rayon::ThreadPool;
-use serde::Serialize;
 
-use crate::context::Input;
-use crate::plan::{Record, bookmark};
-use crate::{Context, Interrupted, Node, Pipeline, Plan, Prospect, export};
+use crate::parts::Claims;
+use crate::plan::Wired;
+use crate::settle::{Ending, Turn};
+use crate::{Footprint, Interrupted, Observer, Pipeline, Plan, Prospect, Report, Status, export};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Ran,
-    Cached,
-    /// It stopped with an error, or its check did not pass.
-    Failed,
-    /// It was not asked for, or could not start.
-    Skipped,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Report {
-    pub name: String,
-    pub status: Status,
-    pub reason: String,
-    pub key: Option<Digest>,
-    pub seconds: f64,
-    pub parts_computed: u64,
-    pub parts_cached: u64,
-    pub notes: Vec<String>,
-}
-
-/// Hears how a run is going, from any thread.
-pub trait Observer: Sync {
-    fn started(&self, _stage: &str, _reason: &str) {}
-    fn progress(&self, _stage: &str, _activity: &str, _done: u64, _total: u64) {}
-    fn finished(&self, _report: &Report) {}
-}
-
-impl Observer for () {}
-
+/// Where and how to run.
+#[derive(Clone, Copy)]
 pub struct Run<'a> {
-    pub pipeline: &'a Pipeline,
     pub store: &'a Store,
-    /// From [`Pipeline::select`].
-    pub selected: &'a [bool],
-    pub out: &'a Path,
+    /// `None` leaves the results in the cache.
+    pub out: Option<&'a Path>,
     pub threads: usize,
     pub observer: &'a dyn Observer,
     /// Set it to stop after the parts now in progress.
     pub stop: &'a AtomicBool,
 }
 
-/// The thread of the pool that runs a stage's own code. All the others help with its parallel work.
-#[derive(Clone, Copy)]
-struct Host<'a> {
-    pool: &'a ThreadPool,
-    worker: usize,
+pub(crate) struct Scheduler<'a> {
+    pub run: Run<'a>,
+    pub visit: &'a Visit<'a>,
+    pub pool: &'a ThreadPool,
+    pub claims: Claims,
+    pub pipeline: &'a Pipeline,
+    pub selected: &'a [bool],
+    /// The text of each variant's pipeline file, by its name.
+    pub variant_files: &'a [(String, String)],
 }
 
-/// How one stage ended.
-struct Ending {
-    report: Report,
-    /// Present if later stages can read its results.
-    prospect: Option<Prospect>,
-    damaged: Option<Digest>,
+/// Which stages are ready, and which wait for what.
+struct Queue {
+    ready: BTreeSet<usize>,
+    /// How many of each stage's inputs have yet to end.
+    waiting: Vec<usize>,
+    readers: Vec<Vec<usize>>,
+    /// For each key in progress, the other stages that have it.
+    twins: HashMap<Digest, Vec<usize>>,
+    /// The first stage that ended with each key.
+    firsts: HashMap<Digest, usize>,
 }
 
-impl Report {
-    pub fn new(node: &Node, status: Status, reason: impl Into<String>) -> Self {
-        let (name, reason) = (node.name.clone(), reason.into());
-        Self {
-            name,
-            status,
-            reason,
-            key: None,
-            seconds: 0.0,
-            parts_computed: 0,
-            parts_cached: 0,
-            notes: vec![],
-        }
-    }
-}
-
-impl Run<'_> {
-    /// Returns a report for each of [`Pipeline::nodes`].
-    pub fn execute(&self) -> Result<Vec<Report>> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads).build()?;
-        let mut reports: Vec<Report> = self
-            .pipeline
-            .nodes
-            .iter()
-            .map(|node| Report::new(node, Status::Skipped, "not a target"))
-            .collect();
-        // A damaged object leaves the store as it is found, so another pass recomputes it.
-        let mut damaged = HashSet::new();
-        while self.pass(&pool, &mut reports, &mut damaged)? {}
-        Ok(reports)
-    }
-
-    /// Returns whether newly found damage calls for another pass.
-    fn pass(&self, pool: &ThreadPool, reports: &mut [Report], damaged: &mut HashSet<Digest>) -> Result<bool> {
-        let (nodes, plan) = (&self.pipeline.nodes, Plan::new(self.pipeline, self.store)?);
-        let cached = nodes.iter().zip(&plan.0).filter(|(_, prospect)| prospect.is_cached());
-        let current: HashMap<&str, Option<Digest>> =
-            cached.map(|(node, prospect)| (node.name.as_str(), prospect.key)).collect();
-        export::withdraw_stale(self.out, |stage| *current.get(stage)?)?;
-
-        let mut waiting: Vec<usize> = nodes.iter().map(|node| node.inputs.len()).collect();
-        let mut readers = vec![vec![]; nodes.len()];
-        for (index, node) in nodes.iter().enumerate().filter(|(index, _)| self.selected[*index]) {
+impl Queue {
+    fn new(pipeline: &Pipeline, selected: &[bool]) -> Self {
+        let waiting: Vec<usize> = pipeline.nodes.iter().map(|node| node.inputs.len()).collect();
+        let mut readers = vec![vec![]; waiting.len()];
+        for (index, node) in pipeline.nodes.iter().enumerate().filter(|(index, _)| selected[*index]) {
             node.inputs.iter().for_each(|&(_, producer)| readers[producer].push(index));
         }
-        let mut ready: BTreeSet<usize> =
-            (0..nodes.len()).filter(|&index| self.selected[index] && waiting[index] == 0).collect();
-        let mut done: Vec<Option<Arc<Prospect>>> = vec![None; nodes.len()];
-        let (mut idle, mut again, (sender, receiver)) =
-            ((0..self.threads).collect::<Vec<_>>(), false, mpsc::channel());
+        let ready = (0..waiting.len()).filter(|&index| selected[index] && waiting[index] == 0).collect();
+        Self { ready, waiting, readers, twins: HashMap::new(), firsts: HashMap::new() }
+    }
+
+    fn end(&mut self, index: usize, ending: &Ending) {
+        if let Some(key) = ending.report.key {
+            self.ready.extend(self.twins.remove(&key).into_iter().flatten());
+            if ending.speaks_for_twins {
+                self.firsts.entry(key).or_insert(index);
+            }
+        }
+        for &reader in &self.readers[index] {
+            self.waiting[reader] -= 1;
+            self.ready.extend((self.waiting[reader] == 0).then_some(reader));
+        }
+    }
+}
+
+impl Scheduler<'_> {
+    /// Updates the report of each selected stage, and returns what is then known of all.
+    pub fn execute(&self, reports: &mut [Report]) -> Result<Plan> {
+        // A damaged object leaves the store as it is found, so another pass recomputes it.
+        let mut damaged = HashSet::new();
+        loop {
+            let known = damaged.len();
+            let plan = self.pass(reports, &mut damaged)?;
+            if damaged.len() == known {
+                return Ok(plan);
+            }
+        }
+    }
+
+    /// Clears what is out of date from the results folder. Returns the folders that need nothing.
+    fn prepare_results(&self, out: &Path, plan: &Plan) -> Result<HashSet<String>> {
+        let cached = self.pipeline.nodes.iter().zip(&plan.0).filter(|(_, prospect)| prospect.is_cached());
+        let mut current: HashMap<String, Digest> =
+            cached.filter_map(|(node, prospect)| Some((node.label(), prospect.key?))).collect();
+        current.extend(
+            self.variant_files.iter().map(|(name, text)| (name.clone(), Digest::of(text.as_bytes()))),
+        );
+        self.variant_files
+            .iter()
+            .try_for_each(|(name, text)| export::export_variant(&out.join(name), text))?;
+        export::withdraw_stale(out, &|folder| current.get(folder).copied())
+    }
+
+    fn pass(&self, reports: &mut [Report], damaged: &mut HashSet<Digest>) -> Result<Plan> {
+        let (run, nodes, known_damage) = (&self.run, &self.pipeline.nodes, damaged.len());
+        let plan = Plan::new(self.pipeline, run.store)?;
+        let keys: HashSet<Digest> = plan.0.iter().filter_map(|prospect| prospect.key).collect();
+        self.visit.note(keys);
+        Footprint::of_plan(self.pipeline, self.selected, &plan)
+            .check(run.store, run.out, || Ok(run.store.object_bytes()?))?;
+        let exported = run.out.map(|out| self.prepare_results(out, &plan)).transpose()?;
+
+        let done: Vec<OnceLock<Prospect>> = nodes.iter().map(|_| OnceLock::new()).collect();
+        let (mut queue, mut idle) =
+            (Queue::new(self.pipeline, self.selected), Vec::from_iter(0..run.threads));
+        let (sender, receiver) = mpsc::channel();
         thread::scope(|scope| {
             loop {
-                while let Some(&index) = ready.first()
-                    && let Some(worker) = idle.pop()
+                let (index, mut ending) = if let Some(&host) = idle.last()
+                    && let Some(index) = queue.ready.pop_first()
                 {
-                    ready.remove(&index);
-                    let producers: Vec<_> =
-                        nodes[index].inputs.iter().map(|&(_, producer)| done[producer].clone()).collect();
-                    let (sender, planned) = (sender.clone(), &plan.0[index]);
-                    scope.spawn(move || {
-                        sender
-                            .send((
-                                index,
-                                worker,
-                                self.settle(Host { pool, worker }, &nodes[index], planned, producers),
-                            ))
-                            .ok()
+                    let stage = Wired::new(self.pipeline, &nodes[index], |producer| {
+                        done[producer].get().expect("it has ended")
                     });
-                }
-                let Some(Ok((index, worker, ending))) = (idle.len() < self.threads).then(|| receiver.recv())
-                else {
+                    let is_exported =
+                        exported.as_ref().is_none_or(|folders| folders.contains(&stage.node.label()));
+                    match self.turn_of(stage, &plan.0[index], is_exported, |key| {
+                        done[*queue.firsts.get(&key)?].get()
+                    }) {
+                        Err(report) => (index, Ending::failure(*report)),
+                        Ok(turn) if queue.twins.contains_key(&turn.key) => {
+                            queue.twins.entry(turn.key).or_default().push(index);
+                            continue;
+                        }
+                        Ok(turn) if turn.cached.is_some() && is_exported => (index, self.settle(&turn, host)),
+                        Ok(turn) => {
+                            queue.twins.extend(turn.cached.is_none().then(|| (turn.key, vec![])));
+                            let sender = sender.clone();
+                            scope.spawn(move || sender.send((index, host, self.settle(&turn, host))).ok());
+                            idle.pop();
+                            continue;
+                        }
+                    }
+                } else if let Some(Ok((index, host, ending))) =
+                    (idle.len() < run.threads).then(|| receiver.recv())
+                {
+                    idle.push(host);
+                    (index, ending)
+                } else {
                     break;
                 };
-                idle.push(worker);
-                let will_retry = ending.damaged.is_some_and(|digest| damaged.insert(digest));
-                again |= will_retry;
-                let is_old_news =
-                    ending.report.status == Status::Cached && reports[index].status != Status::Skipped;
-                if !(will_retry || is_old_news || (again && ending.report.status == Status::Skipped)) {
-                    self.observer.finished(&ending.report);
-                    reports[index] = ending.report;
+                let first = ending.report.key.and_then(|key| queue.firsts.get(&key));
+                if let Some(&first) = first.filter(|_| ending.report.status == Status::Cached) {
+                    ending.report.reason = format!("shared with {}", nodes[first].label());
                 }
-                done[index] = ending.prospect.map(Arc::new);
-                for &reader in &readers[index] {
-                    waiting[reader] -= 1;
-                    ready.extend((waiting[reader] == 0).then_some(reader));
+                queue.end(index, &ending);
+                damaged.extend(ending.damaged);
+                let will_retry = damaged.len() > known_damage && ending.prospect.has_failed;
+                if !will_retry {
+                    self.tell(&mut reports[index], ending.report);
                 }
+                done[index].set(ending.prospect).ok();
             }
         });
-        Ok(again)
+        Ok(Plan(
+            done.into_iter()
+                .zip(plan.0)
+                .map(|(done, planned)| done.into_inner().unwrap_or(planned))
+                .collect(),
+        ))
     }
 
-    /// Brings one stage up to date. `producers` has `None` for an input that could not be made.
-    fn settle(
+    /// The work that a stage calls for, or why there is none. `twin` finds an ended stage by its key.
+    fn turn_of<'a>(
         &self,
-        host: Host,
-        node: &Node,
+        stage: Wired<'a>,
         planned: &Prospect,
-        producers: Vec<Option<Arc<Prospect>>>,
-    ) -> Ending {
-        let skipped = |reason: String| Ending {
-            report: Report::new(node, Status::Skipped, reason),
-            prospect: None,
-            damaged: None,
+        is_exported: bool,
+        twin: impl Fn(Digest) -> Option<&'a Prospect>,
+    ) -> Result<Turn<'a>, Box<Report>> {
+        let skipped = |reason: String| Box::new(Report::new(stage.node, Status::Skipped, reason));
+        if self.run.stop.load(Relaxed) {
+            return Err(skipped(Interrupted.to_string()));
+        }
+        let Some(key) = stage.key() else {
+            let lacking = stage.lacking().map(|producer| format!("`{}` did not finish", producer.name));
+            return Err(skipped(lacking.unwrap_or_else(|| planned.reason.clone())));
         };
-        if self.stop.load(Relaxed) {
-            return skipped(Interrupted.to_string());
-        } else if let Some(missing) =
-            node.inputs.iter().zip(&producers).position(|(input, producer)| {
-                !producer.as_ref().is_some_and(|producer| producer.offers(input.0))
-            })
-        {
-            return skipped(format!("`{}` did not finish", self.pipeline.nodes[node.inputs[missing].1].name));
-        }
-        let producers: Vec<&Prospect> = producers.iter().flatten().map(Arc::as_ref).collect();
-        let mut report = Report::new(node, Status::Cached, "up to date");
-        let result =
-            catch_unwind(AssertUnwindSafe(|| self.update(host, node, planned, &producers, &mut report)))
-                .unwrap_or_else(|_| Err(anyhow!("an internal error stopped the stage; please report it")));
-        match result {
-            Ok(prospect) => Ending { report, prospect: Some(prospect), damaged: None },
-            Err(error) => {
-                report.status = if error.is::<Interrupted>() { Status::Skipped } else { Status::Failed };
-                report.reason = format!("{error:#}");
-                let damaged = match error.downcast_ref() {
-                    Some(lssflow_cache::Error::Damaged(digest)) => Some(*digest),
-                    _ => None,
-                };
-                Ending { report, prospect: None, damaged }
-            }
+        let is_as_planned = planned.key == Some(key) && planned.is_cached();
+        match twin(key).or(is_as_planned.then_some(planned)) {
+            Some(twin) if twin.has_failed => Err(Box::new(Report {
+                key: Some(key),
+                ..Report::new(stage.node, Status::Failed, &twin.reason)
+            })),
+            known => Ok(Turn {
+                stage,
+                key,
+                cached: known.cloned(),
+                is_exported: is_exported && (is_as_planned || self.run.out.is_none()),
+            }),
         }
     }
 
-    fn update(
-        &self,
-        host: Host,
-        node: &Node,
-        planned: &Prospect,
-        producers: &[&Prospect],
-        report: &mut Report,
-    ) -> Result<Prospect> {
-        let mut prospect = if planned.is_cached() {
-            planned.clone()
+    /// A later pass does not hide what an earlier one did.
+    fn tell(&self, old: &mut Report, new: Report) {
+        let is_old_news = match new.status {
+            Status::Cached => matches!(old.status, Status::Ran | Status::Cached),
+            Status::Failed => old.status == Status::Failed && old.reason == new.reason,
+            Status::Skipped => old.status == Status::Failed || old.reason == new.reason,
+            Status::Ran => false,
+        };
+        if is_old_news {
+            old.key = new.key.or(old.key);
         } else {
-            Prospect::assess(self.pipeline, node, producers, self.store)?
-        };
-        let key = prospect.fingerprint.key();
-        report.key = Some(key);
-        let record = match prospect.record.take() {
-            Some(record) => record,
-            None => Arc::new(self.obtain(host, node, &prospect, producers, report)?),
-        };
-        report.notes.clone_from(&record.outcome.notes);
-        if let Some(verdict) = &record.outcome.failed_check {
-            (report.status, report.reason) = (Status::Failed, verdict.clone());
+            self.run.observer.finished(&new);
+            *old = new;
         }
-        // A read-only cache still serves results; it just cannot explain the next change.
-        self.store.set_bookmark(&bookmark(self.pipeline, node), key).ok();
-        export::export(self.store, &self.out.join(&node.name), key, &record.outcome.exports)?;
-        prospect.record = Some(record);
-        Ok(prospect)
-    }
-
-    /// Runs the stage, unless another process finishes it first.
-    fn obtain(
-        &self,
-        host: Host,
-        node: &Node,
-        prospect: &Prospect,
-        producers: &[&Prospect],
-        report: &mut Report,
-    ) -> Result<Record> {
-        let key = prospect.fingerprint.key();
-        let (mut waiter, mut announced) = (self.store.lease(key), false);
-        let _lease = loop {
-            if let Some(lease) = waiter.try_acquire()? {
-                break lease;
-            }
-            ensure!(!self.stop.load(Relaxed), Interrupted);
-            if !std::mem::replace(&mut announced, true) {
-                tracing::info!("{}: waiting for another run that is computing it", node.name);
-            }
-            thread::sleep(Duration::from_millis(50));
-        };
-        if let Some(record) = self.store.lookup(key)? {
-            return Ok(record);
-        }
-
-        let inputs = node.inputs.iter().zip(producers).filter_map(|(&(need, index), producer)| {
-            Some(Input {
-                artefact: need.artefact,
-                producer: &self.pipeline.nodes[index],
-                record: producer.record.as_deref()?,
-            })
-        });
-        let context = Context {
-            store: self.store,
-            pipeline: self.pipeline,
-            stage: &node.name,
-            inputs: inputs.collect(),
-            observer: self.observer,
-            stop: self.stop,
-            outcome: Default::default(),
-            parts: Default::default(),
-            reused_microseconds: Default::default(),
-        };
-        (report.status, report.reason) = (Status::Ran, prospect.reason.clone());
-        self.observer.started(&node.name, &prospect.reason);
-        // Unlike `install`, this cannot start the stage inside another one's wait, which would stall that one.
-        let outcomes = host.pool.broadcast(|worker| {
-            let start = Instant::now();
-            (worker.index() == host.worker)
-                .then(|| ((node.job.work)(&context), start.elapsed().as_secs_f64()))
-        });
-        let (result, seconds) =
-            outcomes.into_iter().flatten().next().expect("the worker is one of the pool's");
-        report.seconds = seconds;
-        [report.parts_computed, report.parts_cached] = context.parts.map(|count| count.into_inner());
-        result?;
-        let outcome = context.outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
-        // A stage whose check failed may withhold results, which stops the stages that read them.
-        for artefact in node.makes.iter().filter(|_| outcome.failed_check.is_none()) {
-            ensure!(
-                outcome.artefacts.contains_key(*artefact),
-                "the stage did not make the {artefact} that it declares"
-            );
-        }
-        let seconds = seconds + 1e-6 * context.reused_microseconds.into_inner() as f64 / self.threads as f64;
-        let record = Record { fingerprint: prospect.fingerprint.clone(), outcome, seconds };
-        self.store.publish(key, record.outcome.objects(), &record)?;
-        Ok(record)
     }
 }

@@ -1,25 +1,41 @@
 //! Checks settings against the JSON Schema of their Rust type, and describes them. Names, types,
 //! limits and help are thus declared once, on the type.
 
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::Invalid;
 
-pub fn schema_of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+/// Made once for each type.
+pub fn schema_of<T: JsonSchema + 'static>() -> &'static Value {
+    static SCHEMAS: Mutex<BTreeMap<TypeId, &'static Value>> = Mutex::new(BTreeMap::new());
+    SCHEMAS.lock().unwrap_or_else(PoisonError::into_inner).entry(TypeId::of::<T>()).or_insert_with(|| {
+        let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+        Box::leak(Box::new(settings.into_generator().into_root_schema_for::<T>().to_value()))
+    })
 }
 
 /// `siblings` are keys that the caller has already taken from the same mapping.
-pub(crate) fn decode<T: JsonSchema + DeserializeOwned>(
+pub(crate) fn decode<T: JsonSchema + DeserializeOwned + 'static>(
     value: Value,
     siblings: &[&str],
 ) -> Result<T, Invalid> {
-    check(&value, &schema_of::<T>(), siblings)?;
+    check(&value, schema_of::<T>(), siblings)?;
     serde_json::from_value(value).map_err(|error| Invalid::setting("", error))
+}
+
+/// Removes and decodes one key of a mapping.
+pub(crate) fn take<T: JsonSchema + DeserializeOwned + 'static>(
+    map: &mut Map<String, Value>,
+    key: &str,
+) -> Result<Option<T>, Invalid> {
+    map.shift_remove(key).map(|value| decode(value, &[]).map_err(|error| error.under(key))).transpose()
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
@@ -84,6 +100,9 @@ fn broken_limits(number: f64, schema: &Value, keys: [&str; 2]) -> Option<String>
 }
 
 fn check(value: &Value, schema: &Value, siblings: &[&str]) -> Result<(), Invalid> {
+    if !schema.is_object() {
+        return Ok(());
+    }
     let invalid = |message: String| Invalid::setting("", message);
     let fits = |branch: &&Value| branch["type"].is_null() || types(branch).any(|name| has_type(value, name));
     let Some(schema) = branches(schema).into_iter().find(fits) else {

@@ -1,22 +1,21 @@
 //! What a kind of stage declares, and the registry of kinds.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::document::{Document, read_text};
-use crate::fingerprint::Fingerprint;
-use crate::{Artefact, Context, Invalid, schema};
+use crate::fingerprint::{Fingerprint, Packed};
+use crate::{Artefact, Context, Footprint, Invalid, Setup, schema};
 
 /// The name and digest of each source behind a result.
 pub type Code = &'static [(&'static str, &'static str)];
 
 /// The top-level sections of a pipeline file that stages share.
 pub trait Sections: DeserializeOwned + JsonSchema + 'static {
+    /// What a stage can tell those downstream before anything runs, such as the size of its data.
+    type Outline: Clone;
     /// Checks what a schema cannot.
     fn check(&self) -> Result<(), Invalid>;
 }
@@ -40,12 +39,17 @@ pub enum Scope {
     EachListed,
     /// By every stage that this one depends on, however far upstream.
     Lineage,
+    /// By every stage of a sweep that was asked for, whether or not it succeeded.
+    Sweep,
 }
 
 impl Need {
     /// For [`Context::lineage`].
     pub const LINEAGE: Self =
         Self { artefact: "settings of earlier stages", scope: Scope::Lineage, required: false };
+
+    /// For [`Context::sweep`].
+    pub const SWEEP: Self = Self { artefact: "outcome", scope: Scope::Sweep, required: false };
 
     pub const fn of<T: Artefact>() -> Self {
         Self { artefact: T::NAME, scope: Scope::Listed, required: true }
@@ -86,69 +90,73 @@ pub trait Stage: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
         true
     }
 
-    fn run(&self, view: &Self::View, context: &Context) -> Result<()>;
-}
-
-/// What a stage may consult while the pipeline is read.
-pub struct Setup<'a, S> {
-    pub sections: &'a S,
-    pub pipeline_name: &'a str,
-    pub(crate) document: &'a Document,
-    pub(crate) stage: &'a str,
-}
-
-impl<S> Setup<'_, S> {
-    /// The text of the file that `setting` names, relative to the pipeline file that names it.
-    pub fn read_text(&self, setting: &str, name: &str, max_bytes: u64) -> Result<String, Invalid> {
-        let path: PathBuf =
-            self.document.folder_of(&["stages", self.stage, setting].map(String::from)).join(name);
-        read_text(&path, max_bytes)
-            .map_err(|error| Invalid::setting(setting, format!("cannot read {}: {error}", path.display())))
+    /// Replaces [`Setup::outline`] for the stages that need this one.
+    fn outline(
+        &self,
+        _view: &Self::View,
+        _setup: &Setup<Self::Sections>,
+    ) -> Option<<Self::Sections as Sections>::Outline> {
+        None
     }
+
+    /// The least that its results take on disk, if that is much.
+    fn footprint(&self, _setup: &Setup<Self::Sections>) -> Footprint {
+        Footprint::default()
+    }
+
+    fn run(&self, view: &Self::View, context: &Context) -> Result<()>;
 }
 
 type Work = Box<dyn Fn(&Context) -> Result<()> + Send + Sync>;
 
 /// A stage that is ready to run, with its type erased.
 pub(crate) struct Job {
-    /// Without its inputs.
-    pub fingerprint: Fingerprint,
+    pub fingerprint: Packed,
+    pub footprint: Footprint,
     pub reads: Vec<Need>,
     pub work: Work,
 }
 
-pub struct Kind<S> {
+type Prepared<S> = Result<(Job, Option<<S as Sections>::Outline>), Invalid>;
+
+pub struct Kind<S: Sections> {
     pub name: &'static str,
     pub needs: &'static [Need],
     pub makes: &'static [&'static str],
-    pub schema: fn() -> Value,
-    pub(crate) prepare: fn(Value, &Setup<S>) -> Result<Job, Invalid>,
+    pub schema: fn() -> &'static Value,
+    pub(crate) prepare: fn(Value, &Setup<S>) -> Prepared<S>,
 }
 
-pub struct Registry<S> {
+pub struct Registry<S: Sections> {
     pub kinds: Vec<Kind<S>>,
 }
 
-impl<S> Default for Registry<S> {
+impl<S: Sections> Default for Registry<S> {
     fn default() -> Self {
         Self { kinds: Vec::new() }
     }
 }
 
-impl<S> Registry<S> {
-    pub fn with<T: Stage<Sections = S>>(mut self) -> Self {
-        self.kinds.push(Kind {
+impl<S: Sections> Kind<S> {
+    pub fn of<T: Stage<Sections = S>>() -> Self {
+        Self {
             name: T::KIND,
             needs: T::NEEDS,
             makes: T::MAKES,
             schema: schema::schema_of::<T>,
             prepare: prepare::<T>,
-        });
+        }
+    }
+}
+
+impl<S: Sections> Registry<S> {
+    pub fn with<T: Stage<Sections = S>>(mut self) -> Self {
+        self.kinds.push(Kind::of::<T>());
         self
     }
 }
 
-fn prepare<T: Stage>(settings: Value, setup: &Setup<T::Sections>) -> Result<Job, Invalid> {
+fn prepare<T: Stage>(settings: Value, setup: &Setup<T::Sections>) -> Prepared<T::Sections> {
     let mut stage: T = schema::decode(settings, &["kind", "needs"])?;
     let view = stage.prepare(setup)?;
     let mut fingerprint = Fingerprint::new(T::KIND, T::CODE);
@@ -156,5 +164,7 @@ fn prepare<T: Stage>(settings: Value, setup: &Setup<T::Sections>) -> Result<Job,
         fingerprint.add_settings(&value.map_err(|error| Invalid::setting("", error))?);
     }
     let reads = T::NEEDS.iter().copied().filter(|need| stage.reads(&view, need.artefact)).collect();
-    Ok(Job { fingerprint, reads, work: Box::new(move |context| stage.run(&view, context)) })
+    let (outline, footprint) = (stage.outline(&view, setup), stage.footprint(setup));
+    let work = Box::new(move |context: &Context| stage.run(&view, context));
+    Ok((Job { fingerprint: Packed::new(&fingerprint), footprint, reads, work }, outline))
 }

@@ -4,25 +4,21 @@ use std::collections::BTreeSet;
 
 use petgraph::algo::astar;
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Control, DfsEvent, depth_first_search};
+use petgraph::visit::DfsPostOrder;
 
-use crate::{Invalid, Need, Node, Registry, Scope};
+use crate::{Invalid, Need, Node, Registry, Scope, Sections};
 
-fn at_needs(node: &Node, position: Option<usize>, message: String) -> Invalid {
+/// Reports read every stage behind them, so a chain of reports would grow as the square.
+const MAX_INPUTS: usize = 2_000_000;
+
+fn at_needs(stage: &str, position: Option<usize>, message: String) -> Invalid {
     let path = position.map_or("needs".into(), |position| format!("needs.{position}"));
-    Invalid::setting(&path, message).under(&node.name).under("stages")
+    Invalid::setting(&path, message).under(stage).under("stages")
 }
 
-/// Takes nodes in file order, and returns them in dependency order with their `inputs` filled.
-pub fn connect<S>(nodes: Vec<Node>, registry: &Registry<S>) -> Result<Vec<Node>, Invalid> {
-    let order = dependency_order(&nodes)?;
-    let mut rank = vec![0; nodes.len()];
-    order.iter().enumerate().for_each(|(position, &index)| rank[index] = position);
-    let mut ranked: Vec<(usize, Node)> = rank.iter().copied().zip(nodes).collect();
-    ranked.sort_by_key(|(rank, _)| *rank);
-    let mut nodes: Vec<Node> = ranked.into_iter().map(|(_, node)| node).collect();
-    nodes.iter_mut().flat_map(|node| &mut node.needs).for_each(|need| *need = rank[*need]);
-
+/// Fills the `inputs` of nodes that are in dependency order.
+pub fn connect<S: Sections>(mut nodes: Vec<Node>, registry: &Registry<S>) -> Result<Vec<Node>, Invalid> {
+    let mut total = 0;
     for index in 0..nodes.len() {
         let node = &nodes[index];
         let mut inputs = Vec::new();
@@ -35,6 +31,7 @@ pub fn connect<S>(nodes: Vec<Node>, registry: &Registry<S>) -> Result<Vec<Node>,
                     node.needs.iter().copied().filter(|&i| nodes[i].makes.contains(&need.artefact)).collect()
                 }
                 Scope::Lineage => ancestors(&nodes, node),
+                Scope::Sweep => BTreeSet::new(),
             };
             inputs.extend(producers.into_iter().map(|producer| (*need, producer)));
         }
@@ -48,39 +45,44 @@ pub fn connect<S>(nodes: Vec<Node>, registry: &Registry<S>) -> Result<Vec<Node>,
                 "a `{}` stage reads nothing that `{}` makes",
                 node.kind, nodes[node.needs[position]].name
             );
-            return Err(at_needs(node, Some(position), message).help("remove it from `needs`"));
+            return Err(at_needs(&node.name, Some(position), message).help("remove it from `needs`"));
+        }
+        total += inputs.len();
+        if total > MAX_INPUTS {
+            return Err(at_needs(
+                &node.name,
+                None,
+                format!("the stages read over {MAX_INPUTS} results in all, which is the limit"),
+            ));
         }
         nodes[index].inputs = inputs;
     }
     Ok(nodes)
 }
 
-/// As near to file order as the needs allow.
-fn dependency_order(nodes: &[Node]) -> Result<Vec<usize>, Invalid> {
+/// As near to file order as the needs allow. `needs` holds indices into `names`.
+pub fn dependency_order(names: &[&str], needs: &[Vec<usize>]) -> Result<Vec<usize>, Invalid> {
     let mut graph = DiGraph::<(), (), usize>::default();
-    nodes.iter().for_each(|_| _ = graph.add_node(()));
-    let edges = nodes
-        .iter()
-        .enumerate()
-        .flat_map(|(index, node)| node.needs.iter().rev().map(move |&need| (index, need)));
-    graph.extend_with_edges(edges);
-    let mut order = Vec::new();
-    let search = depth_first_search(&graph, graph.node_indices(), |event| {
-        match event {
-            DfsEvent::BackEdge(from, to) => return Control::Break((from, to)),
-            DfsEvent::Finish(node, _) => order.push(node.index()),
-            _ => {}
+    names.iter().for_each(|_| _ = graph.add_node(()));
+    let edges =
+        || needs.iter().enumerate().flat_map(|(index, needs)| needs.iter().map(move |&need| (index, need)));
+    graph.extend_with_edges(edges());
+    let (mut search, mut order, mut rank) = (DfsPostOrder::empty(&graph), Vec::new(), vec![0; names.len()]);
+    for start in graph.node_indices() {
+        search.move_to(start);
+        while let Some(node) = search.next(&graph) {
+            rank[node.index()] = order.len();
+            order.push(node.index());
         }
-        Control::Continue
-    });
-    let Some((from, to)) = search.break_value() else { return Ok(order) };
-    let (_, path) =
-        astar(&graph, to, |node: NodeIndex<usize>| node == from, |_| 1, |_| 0).unwrap_or_default();
-    let names: Vec<&str> = path.iter().chain([&to]).map(|node| nodes[node.index()].name.as_str()).collect();
-    let message = format!("the stages form a cycle: {}", names.join(" → "));
-    let position =
-        nodes[to.index()].needs.iter().position(|&need| need == path.get(1).unwrap_or(&to).index());
-    Err(at_needs(&nodes[to.index()], position, message).help("each arrow is a `needs` entry; remove one"))
+    }
+    let Some((from, to)) = edges().find(|&(index, need)| rank[need] >= rank[index]) else { return Ok(order) };
+    let (_, path) = astar(&graph, to.into(), |node: NodeIndex<usize>| node.index() == from, |_| 1, |_| 0)
+        .unwrap_or_default();
+    let cycle: Vec<usize> = path.iter().map(|node| node.index()).chain([to]).collect();
+    let shown: Vec<&str> = cycle.iter().take(30).map(|&index| names[index]).collect();
+    let position = needs[to].iter().position(|need| Some(need) == cycle.get(1));
+    Err(at_needs(names[to], position, format!("the stages form a cycle: {}", shown.join(" → ")))
+        .help("each arrow is a `needs` entry; remove one"))
 }
 
 fn ancestors(nodes: &[Node], node: &Node) -> BTreeSet<usize> {
@@ -94,7 +96,7 @@ fn ancestors(nodes: &[Node], node: &Node) -> BTreeSet<usize> {
 }
 
 /// The nearest stage that makes the artefact: among those listed, or further up if the need allows.
-fn producer<S>(
+fn producer<S: Sections>(
     nodes: &[Node],
     node: &Node,
     need: &Need,
@@ -115,14 +117,14 @@ fn producer<S>(
             [] => break,
             ref several => {
                 let message = format!("{} each offer the {}", names(several, " and "), need.artefact);
-                return Err(at_needs(node, None, message).help("list exactly one of them in `needs`"));
+                return Err(at_needs(&node.name, None, message).help("list exactly one of them in `needs`"));
             }
         }
     }
     if !need.required {
         return Ok(None);
     }
-    let fitting: Vec<usize> = (0..nodes.len()).filter(makes).collect();
+    let fitting: Vec<usize> = (0..nodes.len()).filter(makes).take(5).collect();
     let help = match registry.kinds.iter().find(|kind| kind.makes.contains(&need.artefact)) {
         Some(kind) if fitting.is_empty() => {
             format!("add a stage of kind `{}`, and list it in `needs`", kind.name)
@@ -130,7 +132,7 @@ fn producer<S>(
         _ => format!("add {} to `needs`", names(&fitting, " or ")),
     };
     Err(at_needs(
-        node,
+        &node.name,
         None,
         format!("a `{}` stage reads the {}, which none of its needs makes", node.kind, need.artefact),
     )

@@ -1,8 +1,10 @@
 //! Dense linear algebra on `ndarray` views.
 
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::solvers::Solve;
-use faer::{Mat, MatRef, Side};
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, LinalgScalar};
+use faer::{Mat, MatRef, Par, Side};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, LinalgScalar, aview_mut1, aview1};
 
 mod sealed {
     pub trait Float {}
@@ -93,4 +95,50 @@ pub fn symmetric_eigen(a: ArrayView2<f64>) -> Option<(Array1<f64>, Array2<f64>)>
     let eigen = matrix.is_all_finite().then(|| matrix.self_adjoint_eigen(Side::Lower).ok())??;
     let values = eigen.S().column_vector().iter().rev().copied().collect();
     Some((values, from_faer(eigen.U().reverse_cols())))
+}
+
+/// A Cholesky factor L that is applied to many vectors.
+pub struct Triangular(Mat<f64>);
+
+impl Triangular {
+    /// Reads the lower triangle. Fails with the first row that leaves the matrix not positive definite.
+    pub fn cholesky(size: usize, entry: impl Fn(usize, usize) -> f64) -> Result<Self, usize> {
+        let mut matrix = Mat::from_fn(size, size, |i, j| if i >= j { entry(i, j) } else { 0.0 });
+        let mut scratch =
+            MemBuffer::new(llt::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
+        match llt::cholesky_in_place(
+            matrix.as_mut(),
+            Default::default(),
+            Par::Seq,
+            MemStack::new(&mut scratch),
+            Default::default(),
+        ) {
+            Ok(_) => Ok(Self(matrix)),
+            Err(llt::LltError::NonPositivePivot { index }) => Err(index),
+        }
+    }
+
+    /// The diagonal entry of column `j`, and those below it.
+    fn column(&self, j: usize) -> (f64, ArrayView1<'_, f64>) {
+        let column = self.0.col_as_slice(j);
+        (column[j], aview1(&column[j + 1..]))
+    }
+
+    /// x → L⁻¹ x
+    pub fn solve(&self, x: &mut [f64]) {
+        for j in 0..x.len() {
+            let (diagonal, below) = self.column(j);
+            x[j] /= diagonal;
+            let solved = x[j];
+            aview_mut1(&mut x[j + 1..]).scaled_add(-solved, &below);
+        }
+    }
+
+    /// x → L⁻ᵀ x
+    pub fn solve_transposed(&self, x: &mut [f64]) {
+        for j in (0..x.len()).rev() {
+            let (diagonal, below) = self.column(j);
+            x[j] = (x[j] - below.dot(&aview1(&x[j + 1..]))) / diagonal;
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Line charts, side by side.
+//! Line charts, in rows.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,8 @@ use crate::panel::Panel;
 
 const SIZE: [f64; 2] = [320.0, 240.0];
 const MARGIN: f64 = 78.0;
+const ROW_HEIGHT: f64 = SIZE[1] + 58.0;
+const PER_ROW: usize = 3;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Axis {
@@ -23,6 +25,8 @@ pub struct Series {
     pub points: Vec<[f64; 2]>,
     /// The half-height of each point's error bar, if it has one.
     pub errors: Vec<f64>,
+    /// Whether each point's dot is filled, if it has one.
+    pub dots: Vec<bool>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,7 +64,7 @@ impl Axis {
 
 impl Series {
     pub fn new(name: impl Into<String>, points: impl IntoIterator<Item = [f64; 2]>) -> Self {
-        Self { name: name.into(), points: points.into_iter().collect(), errors: vec![] }
+        Self { name: name.into(), points: points.into_iter().collect(), ..Self::default() }
     }
 }
 
@@ -92,6 +96,13 @@ impl Chart {
                     .to_vec()
             });
             panel.draw(figure, &bars.collect::<Vec<_>>(), &stroke(colour_of(series), 1.0));
+            for (&point, &is_filled) in placed.iter().zip(&series.dots) {
+                let ([x, y], colour) = (panel.pixel(point), colour_of(series));
+                let inside = if is_filled { colour } else { "white" };
+                figure.raw(&format!(
+                    r#"<circle cx="{x:.1}" cy="{y:.1}" r="3" fill="{inside}" stroke="{colour}"/>"#
+                ));
+            }
         }
         if let Some(goal) = self.goal {
             panel.draw(figure, &[ranges[0].map(|x| [x, self.y.place(goal)]).to_vec()], &dashed(INK));
@@ -112,14 +123,16 @@ pub fn charts(charts: &[Chart]) -> Figure {
     }
     let colour =
         |name: &str| PALETTE[names.iter().position(|other| *other == name).unwrap_or(0) % PALETTE.len()];
-    let right = (MARGIN + SIZE[0]) * charts.len() as f64;
+    let right = (MARGIN + SIZE[0]) * charts.len().min(PER_ROW) as f64;
     let legend = if names.len() > 1 { &names[..] } else { &[] };
+    let longest = legend.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let mut figure = Figure::new(
-        right + if legend.is_empty() { 16.0 } else { 100.0 },
-        (SIZE[1] + 58.0).max(18.0 * legend.len() as f64 + 20.0),
+        right + 20.0 + 8.0 * longest as f64,
+        (ROW_HEIGHT * charts.len().div_ceil(PER_ROW) as f64).max(18.0 * legend.len() as f64 + 20.0),
     );
     for (index, chart) in charts.iter().enumerate() {
-        chart.draw(&mut figure, [MARGIN + (MARGIN + SIZE[0]) * index as f64, 12.0], |series| {
+        let (row, column) = ((index / PER_ROW) as f64, (index % PER_ROW) as f64);
+        chart.draw(&mut figure, [MARGIN + (MARGIN + SIZE[0]) * column, 12.0 + ROW_HEIGHT * row], |series| {
             colour(&series.name)
         });
     }

@@ -3,6 +3,7 @@
 pub mod chart;
 pub mod corner;
 pub mod coverage;
+pub mod csv;
 mod figure;
 pub mod graph;
 mod label;
@@ -15,5 +16,5 @@ pub use figure::Figure;
 pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot draw the figure: {0}")]
+#[error("cannot make the figure or table: {0}")]
 pub struct Error(String);

@@ -60,15 +60,34 @@ pub enum Block {
 pub struct Markup(String);
 
 #[derive(Serialize)]
-pub struct Cell(Markup);
+pub struct Cell {
+    markup: Markup,
+    /// Whether it may break across lines.
+    wraps: bool,
+}
 
 impl Cell {
     pub fn text(text: impl AsRef<str>) -> Self {
-        Self(Markup(label::escape(text.as_ref())))
+        Self { markup: Markup(label::escape(text.as_ref())), wraps: false }
+    }
+
+    pub fn prose(text: impl AsRef<str>) -> Self {
+        Self { wraps: true, ..Self::text(text) }
     }
 
     pub fn latex(latex: &str) -> Self {
-        Self(Markup(label::to_html(latex)))
+        Self { markup: Markup(label::to_html(latex)), wraps: false }
+    }
+}
+
+impl Section {
+    /// Leaves out the empty ones.
+    pub fn all(sections: impl IntoIterator<Item = (&'static str, Vec<Block>)>) -> Vec<Self> {
+        sections
+            .into_iter()
+            .filter(|(_, blocks)| !blocks.is_empty())
+            .map(|(title, blocks)| Self { title, blocks })
+            .collect()
     }
 }
 

@@ -7,23 +7,45 @@ use clap::ValueEnum;
 use lssflow::engine::BadInput;
 
 #[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
 pub enum Template {
     /// The ΛCDM analysis of arXiv:2403.14750 at full size
     Lcdm,
     /// The same graph, small enough for a first try
     Quick,
+    /// Variants of area, depth, shape noise and cuts on lcdm.yaml
+    SurveySweep,
+}
+
+macro_rules! pipeline {
+    ($name:literal) => {
+        ($name, include_str!(concat!("../../pipelines/", $name)))
+    };
+}
+
+/// Whether it was written. A file that is already there is left alone.
+fn create((name, text): (&str, &str)) -> Result<bool> {
+    match std::fs::File::create_new(name).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => anyhow::bail!("cannot write {name}: {error}"),
+    }
 }
 
 pub fn write(template: Template) -> Result<String> {
-    let (name, text) = match template {
-        Template::Lcdm => ("lcdm.yaml", include_str!("../../pipelines/lcdm.yaml")),
-        Template::Quick => ("quick.yaml", include_str!("../../pipelines/quick.yaml")),
+    let (file, base, command) = match template {
+        Template::Lcdm => (pipeline!("lcdm.yaml"), None, "run"),
+        Template::Quick => (pipeline!("quick.yaml"), None, "run"),
+        Template::SurveySweep => (pipeline!("survey_sweep.yaml"), Some(pipeline!("lcdm.yaml")), "sweep"),
     };
-    match std::fs::File::create_new(name).and_then(|mut file| file.write_all(text.as_bytes())) {
-        Ok(()) => Ok(format!("Wrote {name}. Next: lssflow run {name}\n")),
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            Err(BadInput(format!("{name} already exists; move it first")).into())
-        }
-        Err(error) => anyhow::bail!("cannot write {name}: {error}"),
+    let name = file.0;
+    if !create(file)? {
+        return Err(BadInput(format!("{name} already exists; move it first")).into());
     }
+    let base = match base {
+        Some(base) if create(base)? => format!(", and {} that it extends", base.0),
+        Some(base) => format!(", which extends your {}", base.0),
+        None => String::new(),
+    };
+    Ok(format!("Wrote {name}{base}. Next: lssflow {command} {name}\n"))
 }

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
-use lssflow::engine::{Plan, Report, Status};
+use lssflow::engine::{Report, Status};
 use serde_json::json;
 
-use super::{Options, stages_json};
+use super::{Options, pretty};
 
 /// In JSON, a stage that would run is `skipped`, with the reason why it would.
 pub fn status(options: &Options) -> Result<String> {
-    let (pipeline, selected) = options.load()?;
-    let Plan(prospects) = Plan::new(&pipeline, &options.store()?)?;
-    let stages = pipeline.nodes.iter().zip(prospects).zip(selected).filter(|(_, selected)| *selected);
+    let (study, plan) = options.load()?.plan(&options.cache.open()?)?;
+    let stages =
+        study.pipeline.nodes.iter().zip(plan.0).zip(&study.selected).filter(|(_, selected)| **selected);
     let reports = stages.map(|((node, prospect), _)| {
         let (status, reason) = match prospect.failed_check() {
             Some(verdict) => (Status::Failed, format!("up to date, but {verdict}")),
@@ -21,10 +21,16 @@ pub fn status(options: &Options) -> Result<String> {
     });
     let reports: Vec<Report> = reports.collect();
     if options.json {
-        return stages_json(&reports);
+        return pretty(&json!({"stages": reports}));
     }
-    let lines: String =
-        reports.iter().map(|report| format!("{}: {}\n", report.name, report.reason)).collect();
+    let decisions = study.variants().iter().skip(1).flat_map(|variant| {
+        variant.decisions.values().map(|decision| format!("{} {}\n", variant.name, decision.message))
+    });
+    let lines: String = reports
+        .iter()
+        .map(|report| format!("{}: {}\n", report.label(), report.reason))
+        .chain(decisions)
+        .collect();
     Ok(match reports.iter().filter(|report| report.status == Status::Skipped).count() {
         0 => format!("{lines}\nNothing to run.\n"),
         stale => format!("{lines}\n{stale} of {} stages are out of date.\n", reports.len()),
@@ -32,17 +38,21 @@ pub fn status(options: &Options) -> Result<String> {
 }
 
 pub fn check(options: &Options) -> Result<String> {
-    let (pipeline, _) = options.load()?;
+    let study = options.load()?;
+    let nodes = &study.pipeline.nodes;
     if options.json {
-        return stages_json(
-            &pipeline
-                .nodes
-                .iter()
-                .map(|node| Report::new(node, Status::Skipped, "valid"))
-                .collect::<Vec<_>>(),
+        return pretty(
+            &json!({"stages": nodes.iter().map(|node| Report::new(node, Status::Skipped, "valid")).collect::<Vec<_>>()}),
         );
     }
-    Ok(format!("{} is valid: {} stages.\n", options.file.display(), pipeline.nodes.len()))
+    let variants =
+        study.variants().len().checked_sub(1).map(|count| format!(" in the base and {count} variants"));
+    Ok(format!(
+        "{} is valid: {} stages{}.\n",
+        options.file.display(),
+        nodes.len(),
+        variants.unwrap_or_default()
+    ))
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,27 +61,35 @@ pub enum GraphFormat {
     Mermaid,
 }
 
-/// Stage names hold no quotes or markup: the loader refuses those.
 pub fn graph(options: &Options, format: GraphFormat) -> Result<String> {
-    let (pipeline, selected) = options.load()?;
-    let name = |index: usize| &pipeline.nodes[index].name;
+    let study = options.load()?;
+    let (pipeline, selected) = (&study.pipeline, &study.selected);
+    let name = |index: usize| pipeline.nodes[index].label();
+    // A variant's name may hold anything but a backslash or a control character.
+    let dot = |index: usize| name(index).replace('&', "&amp;").replace('"', "\\\"");
+    let mermaid = |index: usize| {
+        name(index)
+            .chars()
+            .map(|c| if "\"#&<>`".contains(c) { format!("#{};", c as u32) } else { c.into() })
+            .collect::<String>()
+    };
     let shown = || pipeline.nodes.iter().enumerate().filter(|(index, _)| selected[*index]);
     let needs = |index: usize| pipeline.nodes[index].needs.iter().copied().filter(|&need| selected[need]);
     let edges = shown().flat_map(|(index, _)| needs(index).map(move |need| (need, index)));
     if options.json {
-        let stages = shown().map(|(index, node)| json!({"name": node.name, "kind": node.kind, "needs": needs(index).map(name).collect::<Vec<_>>()}));
-        return Ok(serde_json::to_string_pretty(&json!({"stages": stages.collect::<Vec<_>>()}))? + "\n");
+        let stages = shown().map(|(index, node)| json!({"name": node.name, "variant": node.variant, "kind": node.kind, "needs": needs(index).map(name).collect::<Vec<_>>()}));
+        return pretty(&json!({"stages": stages.collect::<Vec<_>>()}));
     }
     Ok(match format {
         GraphFormat::Dot => {
-            let nodes: String = shown().map(|(_, node)| format!("  \"{}\";\n", node.name)).collect();
+            let nodes: String = shown().map(|(index, _)| format!("  \"{}\";\n", dot(index))).collect();
             let edges: String =
-                edges.map(|(from, to)| format!("  \"{}\" -> \"{}\";\n", name(from), name(to))).collect();
+                edges.map(|(from, to)| format!("  \"{}\" -> \"{}\";\n", dot(from), dot(to))).collect();
             format!("digraph \"{}\" {{\n  node [shape=box];\n{nodes}{edges}}}\n", pipeline.name)
         }
         GraphFormat::Mermaid => {
             let nodes: String =
-                shown().map(|(index, node)| format!("  s{index}[\"{}\"]\n", node.name)).collect();
+                shown().map(|(index, _)| format!("  s{index}[\"{}\"]\n", mermaid(index))).collect();
             let edges: String = edges.map(|(from, to)| format!("  s{from} --> s{to}\n")).collect();
             format!("flowchart TD\n{nodes}{edges}")
         }

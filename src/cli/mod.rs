@@ -1,20 +1,29 @@
 //! The commands and their options.
 
-mod constraints;
+mod cache;
+mod drift_reports;
 mod init;
 mod inspect;
 mod progress;
 mod reference;
+mod reproduce;
 mod run;
+mod tables;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use lssflow::engine::{BadInput, Pipeline, Report, Store};
-use serde_json::{Value, json};
+use lssflow::engine::{BadInput, Registry, Request, Store};
+use lssflow::stages::Analysis;
+use serde_json::Value;
+
+type Study = lssflow::engine::Study<'static, Analysis>;
+
+static REGISTRY: LazyLock<Registry<Analysis>> = LazyLock::new(lssflow::stages::registry);
 
 /// From a galaxy survey's description to checked posteriors, never computing anything twice.
 #[derive(Parser)]
@@ -26,6 +35,14 @@ use serde_json::{Value, json};
 pub enum Command {
     /// Bring a pipeline's results up to date
     Run(Options),
+    /// Run a sweep's variants as one graph, and compare them
+    Sweep(Options),
+    /// Run, and record the results in a lock file
+    Lock(reproduce::LockOptions),
+    /// Recompute from an empty cache, and compare with the lock file
+    Reproduce(reproduce::ReproduceOptions),
+    /// Look after the cache
+    Cache(cache::CacheCommand),
     /// Show what would run, and why
     Status(Options),
     /// Validate a pipeline without running it
@@ -56,9 +73,8 @@ pub struct Options {
     /// Override a setting by its dotted path, with a YAML value; `null` removes it
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
-    /// The cache folder
-    #[arg(long, value_name = "DIR", env = "LSSFLOW_CACHE", default_value = ".lssflow")]
-    cache: PathBuf,
+    #[command(flatten)]
+    cache: CacheOption,
     /// The results folder [default: results/<name>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -70,40 +86,57 @@ pub struct Options {
     json: bool,
 }
 
+#[derive(Args)]
+struct CacheOption {
+    /// The cache folder
+    #[arg(long, global = true, value_name = "DIR", env = "LSSFLOW_CACHE", default_value = ".lssflow")]
+    cache: PathBuf,
+}
+
+impl CacheOption {
+    fn open(&self) -> Result<Store, BadInput> {
+        Store::open(&self.cache).map_err(|error| BadInput(format!("--cache: {error}")))
+    }
+}
+
 impl Options {
-    /// The pipeline, and which of its stages are asked for.
-    fn load(&self) -> Result<(Pipeline, Vec<bool>), BadInput> {
-        let pipeline = Pipeline::load(&self.file, &self.overrides, &lssflow::stages::registry())?;
-        let selected = pipeline.select(&self.targets)?;
-        Ok((pipeline, selected))
+    fn load(&self) -> Result<Study, BadInput> {
+        self.load_targets(&self.targets)
     }
 
-    fn store(&self) -> Result<Store, BadInput> {
-        Store::open(&self.cache).map_err(|error| BadInput(format!("--cache: {error}")))
+    fn load_targets(&self, targets: &[String]) -> Result<Study, BadInput> {
+        Study::load(
+            Request { file: self.file.clone(), overrides: self.overrides.clone(), targets: targets.to_vec() },
+            &REGISTRY,
+        )
     }
 }
 
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         let display = progress::Display::install();
-        let text = match self {
-            Self::Run(options) => return run::run(&options, &display),
-            Self::Status(options) => inspect::status(&options)?,
-            Self::Check(options) => inspect::check(&options)?,
-            Self::Graph { options, format } => inspect::graph(&options, format)?,
-            Self::Init { name } => init::write(name)?,
-            Self::Stages { kind } => reference::describe(kind.as_deref())?,
-        };
-        std::io::stdout().write_all(text.as_bytes())?;
-        Ok(ExitCode::SUCCESS)
+        match self {
+            Self::Run(options) => run::run(&options, false, &display),
+            Self::Sweep(options) => run::run(&options, true, &display),
+            Self::Lock(options) => reproduce::lock(&options, &display),
+            Self::Reproduce(options) => reproduce::reproduce(&options, &display),
+            Self::Cache(command) => command.execute(),
+            Self::Status(options) => print(&inspect::status(&options)?),
+            Self::Check(options) => print(&inspect::check(&options)?),
+            Self::Graph { options, format } => print(&inspect::graph(&options, format)?),
+            Self::Init { name } => print(&init::write(name)?),
+            Self::Stages { kind } => print(&reference::describe(kind.as_deref())?),
+        }
     }
 }
 
-/// What `--json` prints.
-fn stages_json(reports: &[Report]) -> Result<String> {
-    let mut stages = serde_json::to_value(reports)?;
-    stages.as_array_mut().into_iter().flatten().for_each(|stage| stage["variant"] = Value::Null);
-    Ok(serde_json::to_string_pretty(&json!({"stages": stages}))? + "\n")
+fn print(text: &str) -> Result<ExitCode> {
+    std::io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn pretty(value: &Value) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
 /// Rows of cells, padded into columns.

@@ -8,6 +8,9 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use lssflow::engine::{Observer, Report, Status};
 
+/// A run of more stages than this lists only those that are not cached.
+const MOST_LISTED: u64 = 50;
+
 /// Writes above the bars.
 #[derive(Clone)]
 pub struct Display(MultiProgress);
@@ -36,13 +39,19 @@ impl Display {
         display
     }
 
-    pub fn follow(&self, stages: &[&str]) -> Progress {
-        let overall = self.0.add(
-            ProgressBar::new(stages.len() as u64)
-                .with_style(style("{pos} of {len} stages done, {elapsed} so far")),
-        );
-        let width = stages.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        Progress { bars: self.0.clone(), overall, running: Mutex::default(), width }
+    pub fn follow(&self, stages: impl Iterator<Item = String>) -> Progress {
+        let (count, width) =
+            stages.fold((0, 0), |(count, width), name| (count + 1, name.chars().count().max(width)));
+        let overall = self
+            .0
+            .add(ProgressBar::new(count).with_style(style("{pos} of {len} stages done, {elapsed} so far")));
+        Progress {
+            bars: self.0.clone(),
+            overall,
+            running: Mutex::default(),
+            width,
+            is_brief: count > MOST_LISTED,
+        }
     }
 }
 
@@ -56,6 +65,7 @@ pub struct Progress {
     running: Mutex<HashMap<String, ProgressBar>>,
     /// Of the longest stage name.
     width: usize,
+    is_brief: bool,
 }
 
 impl Progress {
@@ -68,7 +78,10 @@ impl Observer for Progress {
     fn started(&self, stage: &str, reason: &str) {
         let prefix = format!("{stage:0$}", self.width);
         if self.bars.is_hidden() {
-            tracing::info!("{prefix}  running: {reason}");
+            if !self.is_brief {
+                tracing::info!("{prefix}  running: {reason}");
+            }
+            return;
         }
         let bar =
             ProgressBar::no_length().with_style(style("{prefix}  running, {elapsed}")).with_prefix(prefix);
@@ -94,12 +107,14 @@ impl Observer for Progress {
     }
 
     fn finished(&self, report: &Report) {
-        if let Some(bar) = self.running().remove(&report.name) {
+        let name = report.label();
+        if let Some(bar) = self.running().remove(&name) {
             bar.finish_and_clear();
         }
-        self.overall.inc(1);
-        let Report { name, reason, seconds, parts_computed, parts_cached, .. } = report;
+        self.overall.set_position((self.overall.position() + 1).min(self.overall.length().unwrap_or(0)));
+        let Report { reason, seconds, parts_computed, parts_cached, .. } = report;
         let outcome = match report.status {
+            Status::Cached if self.is_brief => return,
             Status::Cached => "cached".into(),
             Status::Ran if *parts_cached > 0 => format!(
                 "ran in {seconds:.1} s ({parts_computed} parts computed, {parts_cached} reused): {reason}"

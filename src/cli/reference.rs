@@ -1,6 +1,6 @@
 //! `lssflow stages`: the reference, as Markdown, from the settings' own types.
 
-use lssflow::engine::{BadInput, Invalid, Kind, Scope, schema};
+use lssflow::engine::{BadInput, Invalid, Kind, Scope, SweepSection, Sweepable, schema};
 use lssflow::stages::{Analysis, registry};
 use serde_json::Value;
 
@@ -41,18 +41,21 @@ fn describe_kind(kind: &Kind<Analysis>) -> String {
     format!(
         "## {}\n\n{}\n\n{}\n{}",
         kind.name,
-        schema::about(&schema),
+        schema::about(schema),
         lists.collect::<String>(),
-        settings_table(&schema)
+        settings_table(schema)
     )
 }
 
 pub fn describe(only: Option<&str>) -> Result<String, BadInput> {
-    let kinds = registry().kinds;
+    let kinds = registry().with::<<Analysis as Sweepable>::Comparison>().kinds;
     let Some(name) = only else {
+        let sweep = schema::schema_of::<SweepSection>();
         let shared = format!(
-            "# Settings reference\n\n## Shared sections\n\n{}",
-            settings_table(&schema::schema_of::<Analysis>())
+            "# Settings reference\n\n## Shared sections\n\n{}\n## sweep\n\n{}\n\n{}",
+            settings_table(schema::schema_of::<Analysis>()),
+            schema::about(sweep),
+            settings_table(sweep)
         );
         return Ok([shared]
             .into_iter()

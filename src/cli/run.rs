@@ -1,76 +1,148 @@
-//! `lssflow run`
+//! `run` and `sweep`, and the run that `lock` and `reproduce` start with.
 
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
-use lssflow::engine::{BadInput, Run, Status};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use lssflow::engine::{BadInput, Finished, Report, Run, Status, Store};
+use lssflow::stages::comparison_table::{self, Table};
+use lssflow::stages::summary;
+use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use super::progress::Display;
-use super::{Options, constraints, stages_json};
+use super::{Options, Study, pretty, print, tables};
 
 const INTERRUPTED: u8 = 130;
+const MOST_ERRORS: usize = 20;
 
-pub fn run(options: &Options, display: &Display) -> Result<ExitCode> {
-    let start = Instant::now();
-    let ((pipeline, selected), store) = (options.load()?, options.store()?);
-    let out = options.out.clone().unwrap_or_else(|| Path::new("results").join(&pipeline.name));
-    std::fs::create_dir_all(&out)
-        .map_err(|error| BadInput(format!("cannot use {} for results: {error}", out.display())))?;
+/// A run that has ended.
+pub struct Session {
+    pub study: Study,
+    pub finished: Finished,
+    out: Option<PathBuf>,
+    is_interrupted: bool,
+    seconds: f64,
+}
 
-    // The first signal lets the parts in progress finish; a second one exits at once.
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), stop.clone())?;
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
-    let threads = options
-        .threads
-        .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-    let names = pipeline
-        .nodes
-        .iter()
-        .zip(&selected)
-        .filter(|(_, selected)| **selected)
-        .map(|(node, _)| node.name.as_str());
-    let observer = display.follow(&names.collect::<Vec<_>>());
-    let run = Run {
-        pipeline: &pipeline,
-        store: &store,
-        selected: &selected,
-        out: &out,
-        threads,
-        observer: &observer,
-        stop: &stop,
-    };
-    let reports = run.execute()?;
-    drop(observer);
+impl Session {
+    pub fn run(
+        study: Study,
+        store: &Store,
+        out: Option<PathBuf>,
+        options: &Options,
+        display: &Display,
+    ) -> Result<Self> {
+        let start = Instant::now();
+        if let Some(out) = &out {
+            std::fs::create_dir_all(out)
+                .map_err(|error| BadInput(format!("cannot use {} for results: {error}", out.display())))?;
+        }
+        // The first signal lets the parts in progress finish; a second one exits at once.
+        let stop = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), stop.clone())?;
+            signal_hook::flag::register(signal, stop.clone())?;
+        }
+        // A write past `ulimit -f` then fails like any other, and does not kill the process.
+        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
 
-    let count = |status: Status| reports.iter().filter(|report| report.status == status).count();
-    let (ran, cached, failed) = (count(Status::Ran), count(Status::Cached), count(Status::Failed));
-    let interrupted = stop.load(Ordering::Relaxed)
-        && ran + cached + failed < selected.iter().filter(|&&selected| selected).count();
-    let text = if options.json { stages_json(&reports)? } else { constraints::table(&reports, &out) };
-    let printed = std::io::stdout().write_all(text.as_bytes());
-    eprintln!(
-        "\n{ran} ran, {cached} cached, {failed} failed in {:.2} s. Results are in {}",
-        start.elapsed().as_secs_f64(),
-        out.display()
-    );
-    for report in reports.iter().filter(|report| report.status == Status::Failed) {
-        eprintln!("error: {}: {}", report.name, report.reason);
+        let threads = options
+            .threads
+            .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+        let selected = study.pipeline.nodes.iter().zip(&study.selected).filter(|(_, selected)| **selected);
+        let observer = display.follow(selected.map(|(node, _)| node.label()));
+        let file = if study.variants().is_empty() { summary::FILE } else { comparison_table::FILE };
+        let (study, finished) =
+            study.run(Run { store, out: out.as_deref(), threads, observer: &observer, stop: &stop }, file)?;
+        let mut session =
+            Self { study, finished, out, is_interrupted: false, seconds: start.elapsed().as_secs_f64() };
+        session.is_interrupted =
+            stop.load(Ordering::Relaxed) && session.selected().any(|report| report.status == Status::Skipped);
+        Ok(session)
     }
-    if interrupted {
-        eprintln!("Interrupted. Finished work is cached: run the same command to continue.");
-        return Ok(INTERRUPTED.into());
-    } else if failed > 0 {
-        return Ok(ExitCode::FAILURE);
+
+    /// Into the user's cache and results folder.
+    pub fn run_as_asked(study: Study, options: &Options, display: &Display) -> Result<Self> {
+        let out = options.out.clone().unwrap_or_else(|| Path::new("results").join(&study.pipeline.name));
+        Self::run(study, &options.cache.open()?, Some(out), options, display)
     }
-    printed?;
-    Ok(ExitCode::SUCCESS)
+
+    pub fn selected(&self) -> impl Iterator<Item = &Report> {
+        self.finished
+            .reports
+            .iter()
+            .zip(&self.study.selected)
+            .filter(|(_, selected)| **selected)
+            .map(|(report, _)| report)
+    }
+
+    /// Says how it went, and returns the exit status unless all is well.
+    pub fn conclude(&self) -> Option<ExitCode> {
+        let with = |status: Status| self.selected().filter(move |report| report.status == status);
+        let [ran, cached, failed] =
+            [Status::Ran, Status::Cached, Status::Failed].map(|status| with(status).count());
+        let place =
+            self.out.as_ref().map(|out| format!(" Results are in {}", out.display())).unwrap_or_default();
+        eprintln!("\n{ran} ran, {cached} cached, {failed} failed in {:.2} s.{place}", self.seconds);
+        with(Status::Failed)
+            .take(MOST_ERRORS)
+            .for_each(|report| eprintln!("error: {}: {}", report.label(), report.reason));
+        if failed > MOST_ERRORS {
+            eprintln!("error: and {} more, which --json lists", failed - MOST_ERRORS);
+        }
+        if self.is_interrupted {
+            eprintln!("Interrupted. Finished work is cached: run the same command to continue.");
+            return Some(INTERRUPTED.into());
+        }
+        (failed > 0 || with(Status::Skipped).next().is_some()).then_some(ExitCode::FAILURE)
+    }
+
+    pub fn interruption(&self) -> Option<ExitCode> {
+        self.is_interrupted.then_some(INTERRUPTED.into())
+    }
+
+    /// The constraints, or a sweep's table; with `json`, the stages too.
+    pub fn text(&self, json: bool) -> Result<String> {
+        let Finished { reports, files, .. } = &self.finished;
+        if self.study.variants().is_empty() {
+            return if json {
+                pretty(&json!({"stages": reports}))
+            } else {
+                Ok(tables::constraints(reports, files))
+            };
+        }
+        let table: Option<Table> =
+            files.last().and_then(Option::as_deref).map(serde_json::from_slice).transpose()?;
+        if json {
+            pretty(&json!({"stages": reports, "table": table}))
+        } else {
+            Ok(table.as_ref().map(tables::comparison).unwrap_or_default())
+        }
+    }
+}
+
+pub fn run(options: &Options, as_sweep: bool, display: &Display) -> Result<ExitCode> {
+    let (study, file) = (options.load()?, options.file.display());
+    match (as_sweep, study.variants().is_empty()) {
+        (true, true) => {
+            return Err(BadInput(format!(
+                "{file} has no `sweep:` section; use `lssflow run`, or see `lssflow init survey_sweep`"
+            ))
+            .into());
+        }
+        (false, false) => {
+            return Err(BadInput(format!(
+                "{file} is a sweep; use `lssflow sweep`, or add `--set sweep=null` to run its base alone"
+            ))
+            .into());
+        }
+        _ => {}
+    }
+    let session = Session::run_as_asked(study, options, display)?;
+    let printed = print(&session.text(options.json)?);
+    session.conclude().map_or(printed, Ok)
 }

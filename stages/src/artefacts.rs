@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use lssflow_cosmology::covariance::GaussianCovariance;
 use lssflow_cosmology::emulator::{Domain, Emulator};
-use lssflow_cosmology::model::DataLayout;
+use lssflow_cosmology::layout::DataLayout;
 use lssflow_cosmology::parameters::Parameter;
 use lssflow_cosmology::redshifts::RedshiftBins;
 use lssflow_engine::{Artefact, Reader, Writer};
@@ -98,13 +98,19 @@ impl Artefact for Covariance {
     fn write(&self, files: &mut Writer) -> Result<()> {
         files.json("layout.json", &self.layout)?;
         files.npy("total.npy", self.gaussian.total())?;
+        files.npy("kept.npy", self.gaussian.kept())?;
         files.npy("modes.npy", self.gaussian.modes())
     }
 
     fn read(files: &Reader) -> Result<Self> {
         let layout = files.json("layout.json")?;
         Ok(Self {
-            gaussian: GaussianCovariance::new(&layout, files.npy("total.npy")?, files.vector("modes.npy")?)?,
+            gaussian: GaussianCovariance::new(
+                &layout,
+                files.npy("total.npy")?,
+                files.vector("modes.npy")?,
+                files.npy("kept.npy")?,
+            )?,
             layout,
         })
     }
@@ -145,11 +151,16 @@ impl Artefact for ParameterCovariance {
     }
 }
 
-/// The bounds of each varied parameter's uniform prior.
+/// The bounds of each varied parameter's uniform prior. They meet for one that the cuts make inert.
 #[derive(Clone, Serialize)]
 pub struct Priors(pub BTreeMap<Parameter, [f64; 2]>);
 
 impl Priors {
+    /// Without the parameters that are not to be inferred.
+    pub fn only(mut self, is_wanted: impl Fn(Parameter) -> bool) -> Self {
+        self.0.retain(|&parameter, _| is_wanted(parameter));
+        self
+    }
     pub fn prior_box(&self) -> PriorBox {
         PriorBox(self.0.values().copied().collect())
     }

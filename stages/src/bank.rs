@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use lssflow_cosmology::model::DataLayout;
+use lssflow_cosmology::layout::DataLayout;
 use lssflow_cosmology::parameters::{Derived, Parameter};
 
 use lssflow_engine::{Artefact, Code, Context, Part, Reader, Store, Stored, Writer};
@@ -64,11 +64,20 @@ impl Table {
         count: usize,
     ) -> Result<Self> {
         let (nz, priors, emulator) = (context.stored::<Nz>()?, context.input::<Priors>()?, context.stored()?);
-        let layout = DataLayout::new(nz.load(context.store)?.0.count(), &theory.model.ell);
+        let layout = DataLayout::new([nz.load(context.store)?.0.count(); 2], &theory.model.ell);
         let chunk_rows = (MAX_CHUNK_BYTES / (layout.entries() * size_of::<f32>())).clamp(1, MAX_CHUNK_ROWS);
         let part = |chunk: usize| {
             let rows = chunk * chunk_rows..(chunk + 1) * chunk_rows;
-            Simulate { theory, nz: &nz, priors: &priors, emulator: &emulator, seed, purpose, rows }
+            Simulate {
+                theory,
+                nz: &nz,
+                priors: &priors,
+                emulator: &emulator,
+                seed,
+                purpose,
+                rows,
+                bytes: Self::bytes(&layout, chunk_rows),
+            }
         };
         let chunks = context.parts(&(0..count.div_ceil(chunk_rows)).map(part).collect::<Vec<_>>())?;
         let names = priors
@@ -79,9 +88,27 @@ impl Table {
         Ok(Self { index: Index { count, chunk_rows, names: names.collect(), layout }, chunks, export: false })
     }
 
-    pub fn project(&self, context: &Context, axes: &Stored<PrincipalAxes>) -> Result<Self> {
-        let parts: Vec<Project> = self.chunks.iter().map(|chunk| Project { chunk, axes }).collect();
-        Ok(Self { index: self.index.clone(), chunks: context.parts(&parts)?, export: false })
+    /// What `count` simulations take on disk, at the least.
+    pub fn bytes(layout: &DataLayout, count: usize) -> u64 {
+        (count * layout.entries() * size_of::<f32>()) as u64
+    }
+
+    /// The principal components, with the quantities that are wanted.
+    pub fn project(
+        &self,
+        context: &Context,
+        axes: &Stored<PrincipalAxes>,
+        is_wanted: impl Fn(&String) -> bool,
+    ) -> Result<Self> {
+        let (columns, names): (Vec<usize>, _) =
+            self.index.names.iter().cloned().enumerate().filter(|(_, name)| is_wanted(name)).unzip();
+        let parts: Vec<Project> =
+            self.chunks.iter().map(|chunk| Project { chunk, axes, columns: &columns }).collect();
+        Ok(Self {
+            index: Index { names, ..self.index.clone() },
+            chunks: context.parts(&parts)?,
+            export: false,
+        })
     }
 
     pub fn open<'a>(&'a self, store: &'a Store) -> impl Bank<Error = anyhow::Error> {
@@ -162,6 +189,8 @@ struct Simulate<'a> {
     seed: u64,
     purpose: &'static str,
     rows: Range<usize>,
+    #[serde(skip)]
+    bytes: u64,
 }
 
 impl Part for Simulate<'_> {
@@ -179,12 +208,17 @@ impl Part for Simulate<'_> {
             self.rows.clone(),
         )?))
     }
+
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
 }
 
 #[derive(Serialize)]
 struct Project<'a> {
     chunk: &'a Stored<Chunk>,
     axes: &'a Stored<PrincipalAxes>,
+    columns: &'a [usize],
 }
 
 impl Part for Project<'_> {
@@ -194,6 +228,7 @@ impl Part for Project<'_> {
 
     fn compute(&self, store: &Store) -> Result<Chunk> {
         let Chunk(rows) = self.chunk.load(store)?;
-        Ok(Chunk(Rows { data: self.axes.load(store)?.projection.apply(rows.data.view()), ..rows }))
+        let data = self.axes.load(store)?.projection.apply(rows.data.view());
+        Ok(Chunk(Rows { data, quantities: rows.quantities.select(ndarray::Axis(1), self.columns) }))
     }
 }

@@ -56,6 +56,20 @@ enum Stored {
     Samples,
 }
 
+impl Shape {
+    /// 1/√det of two quantities' covariance.
+    pub fn figure_of_merit(&self, summary: &Summary, names: [&str; 2]) -> Option<f64> {
+        let (i, j) = (summary.position(names[0])?, summary.position(names[1])?);
+        let product = summary.parameters[i].1.std * summary.parameters[j].1.std;
+        let correlation = match self {
+            Self::Gaussian(covariance) => covariance[[i, j]] / product,
+            Self::Samples(samples) => samples.mean_and_covariance().1[[i, j]] / product,
+            Self::Grids { joint, .. } => joint.get(&(i.min(j), i.max(j)))?.moments().correlation,
+        };
+        Some(1.0 / (product * (1.0 - correlation * correlation).sqrt())).filter(|merit| merit.is_finite())
+    }
+}
+
 impl Spectra {
     pub(crate) fn digest(&self) -> Digest {
         digest_of(&self.cls.iter().collect::<Vec<_>>())

@@ -18,11 +18,13 @@ macro_rules! code {
 pub mod artefacts;
 mod bank;
 pub mod constraints;
+mod cuts;
 mod files;
 mod forward;
+mod headlines;
 mod kinds;
 mod sections;
 pub mod summary;
 
-pub use kinds::registry;
+pub use kinds::{comparison_table, registry};
 pub use sections::Analysis;

@@ -1,13 +1,18 @@
 //! The shared sections of a pipeline file: `seed`, `parameters`, `model` and `survey`.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use lssflow_cosmology::covariance::Survey;
+use lssflow_cosmology::layout::DataLayout;
 use lssflow_cosmology::model::Model;
 use lssflow_cosmology::parameters::{Derived, Parameter, Point};
+use lssflow_cosmology::survey::Survey;
 use lssflow_engine::{Invalid, Sections};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::cuts::UsedBins;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +27,9 @@ pub struct Analysis {
     pub(crate) model: Model,
     #[serde(default)]
     pub(crate) survey: Survey,
+    /// Many stages ask for it.
+    #[serde(skip)]
+    fiducial: OnceCell<Result<Theory, Invalid>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -56,6 +64,17 @@ pub struct Variation {
     #[serde(flatten)]
     pub theory: Theory,
     pub varied: Vec<Parameter>,
+    /// Those that the file varies, but that no data kept by the cuts depend on.
+    pub dropped: Vec<Parameter>,
+}
+
+impl Variation {
+    /// The theory without the parameters that are varied. Dropped ones are at their fiducial values.
+    pub fn fixed(&self) -> Theory {
+        let mut theory = self.theory.clone();
+        theory.parameters.0.retain(|parameter, _| !self.varied.contains(parameter));
+        theory
+    }
 }
 
 /// Checks a parameter's name and value. `refuse` places the error.
@@ -110,6 +129,7 @@ impl Varied {
 }
 
 impl Sections for Analysis {
+    type Outline = Arc<DataLayout>;
     fn check(&self) -> Result<(), Invalid> {
         for (name, entry) in &self.parameters {
             let parameter = parse_parameter(name, entry.value(), |message| {
@@ -137,6 +157,10 @@ impl Analysis {
 
     /// Every parameter at its fiducial value, with defaults spelt out.
     pub(crate) fn fiducial(&self) -> Result<Theory, Invalid> {
+        self.fiducial.get_or_init(|| self.complete()).clone()
+    }
+
+    fn complete(&self) -> Result<Theory, Invalid> {
         let given = Point(self.entries().map(|(parameter, entry)| (parameter, entry.value())).collect());
         let refuse = |error: lssflow_cosmology::Error| Invalid::section("parameters", error);
         let missing = |parameter| {
@@ -175,8 +199,20 @@ impl Analysis {
         Ok(varied)
     }
 
-    pub(crate) fn variation(&self) -> Result<Variation, Invalid> {
-        Ok(Variation { theory: self.fiducial()?, varied: self.varied()?.into_keys().collect() })
+    /// Without a `layout`, nothing is known to be inert.
+    pub(crate) fn variation(&self, layout: Option<&Arc<DataLayout>>) -> Result<Variation, Invalid> {
+        let used = layout.map(|layout| UsedBins::new(&self.survey, layout));
+        let (varied, dropped): (Vec<_>, _) = self
+            .varied()?
+            .into_keys()
+            .partition(|&parameter| used.as_ref().is_none_or(|used| used.depend_on(parameter)));
+        if varied.is_empty() {
+            return Err(Invalid::section(
+                "survey",
+                "the data that it keeps depend on none of the varied parameters",
+            ));
+        }
+        Ok(Variation { theory: self.fiducial()?, varied, dropped })
     }
 
     /// The LaTeX label of each varied and derived quantity.

@@ -4,12 +4,21 @@ use lssflow_inference::sampling::nested::Evidence;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub const FILE: &str = "summary.json";
+/// A prior limits a posterior whose mean is within this many standard deviations of a bound.
+pub const PRIOR_MARGIN: f64 = 3.0;
+
+pub(crate) fn presses_against([low, high]: [f64; 2], (mean, std): (f64, f64)) -> bool {
+    (mean - low).min(high - mean) < PRIOR_MARGIN * std
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     /// A JSON object, in the model's order.
     #[serde(serialize_with = "as_object", deserialize_with = "from_object")]
     pub parameters: Vec<(String, Constraint)>,
+    /// The parameters that press against their prior. Through correlations, they narrow the others too.
+    #[serde(default)]
+    pub limited_by_prior: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effective_samples: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,6 +35,11 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn new(parameters: impl Iterator<Item = (String, Constraint)>) -> Self {
         Self { parameters: parameters.collect(), ..Self::default() }
+    }
+
+    /// `*` if the prior limits it.
+    pub fn mark(&self) -> &'static str {
+        if self.limited_by_prior.is_empty() { "" } else { "*" }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

@@ -1,13 +1,6 @@
 //! Bad input gets exit 2, the line and the cause, before anything runs.
 
-use crate::project::{Project, TINY};
-
-fn assert_refused(project: &Project, arguments: &str, expected: &[&str]) {
-    let output = project.call(arguments);
-    assert_eq!(output.code, 2, "{expected:?}: {}", output.stderr);
-    assert!(expected.iter().all(|text| output.stderr.contains(text)), "{expected:?}: {}", output.stderr);
-    assert!(!project.path(".lssflow").exists() && !project.path("results").exists());
-}
+use crate::project::{Project, TINY, assert_refused};
 
 #[test]
 fn an_error_in_the_file_shows_its_line_and_cause() {
@@ -85,11 +78,11 @@ fn files_that_would_never_finish_loading_are_refused() {
     let levels: String =
         (1..12).map(|i| format!("a{i}: &a{i} [{}]\n", format!("*a{}, ", i - 1).repeat(9))).collect();
     project.write("bomb.yaml", &format!("a0: &a0 1\n{levels}"));
-    assert_refused(&project, "run bomb.yaml", &["bomb.yaml, line"]);
+    assert_refused(&project, "run bomb.yaml", &["bomb.yaml, line", "aliases expand to over"]);
     project.write("deep.yaml", &format!("a: {}", "[".repeat(100_000)));
     assert_refused(&project, "run deep.yaml", &["deep.yaml, line 1"]);
-    project.write("large.yaml", &" ".repeat(5 << 20));
-    assert_refused(&project, "run large.yaml", &["limit of 4 MiB"]);
+    project.write("large.yaml", &" ".repeat(33 << 20));
+    assert_refused(&project, "run large.yaml", &["limit of 32 MiB"]);
 }
 
 #[test]

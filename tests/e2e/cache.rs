@@ -1,12 +1,11 @@
 //! Results survive threads, kills, races and damage, to the byte.
 
 use std::fs;
-use std::process::Stdio;
-use std::time::Duration;
+use std::time::Instant;
 
 use lssflow_numerics::random::Stream;
 
-use crate::project::{Project, Stages, files_in};
+use crate::project::{Project, Stages, files_in, flip_a_bit, signal};
 
 #[test]
 fn one_thread_and_several_give_the_same_bytes() {
@@ -20,43 +19,52 @@ fn one_thread_and_several_give_the_same_bytes() {
     }
 }
 
-#[test]
-fn kills_at_random_moments_change_nothing() {
-    let (clean, killed, mut stream) = (Project::new(), Project::new(), Stream::new(1, "kills", 0));
+/// Each kill falls at a random moment of what is left to do. When a run gets through, the next starts cold.
+fn survive_kills(kills: usize) {
+    let (clean, mut stream) = (Project::new(), Stream::new(1, "kills", 0));
+    let start = Instant::now();
     clean.run("");
-    for _ in 0..25 {
-        let mut child =
-            killed.command("run p.yaml").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(Duration::from_secs_f64(0.2 * stream.uniform()));
+    let (whole, mut project, mut landed) = (start.elapsed(), Project::new(), 0);
+    while landed < kills {
+        let stored = || project.digests(".lssflow/records");
+        let (before, mut child) = (stored(), project.spawn("run p.yaml"));
+        std::thread::sleep(whole.mul_f64(0.3 * stream.uniform()));
         child.kill().unwrap();
-        child.wait().unwrap();
+        let status = child.wait().unwrap();
+        let after = stored();
+        assert!(before.iter().all(|(name, digest)| after.get(name) == Some(digest)), "a record was lost");
+        assert_eq!(project.call("cache verify").code, 0);
+        let (expected, mut exported) = (clean.results(), project.results().into_iter());
+        assert!(exported.all(|(path, digest)| expected.get(&path).is_none_or(|right| *right == digest)));
+        landed += usize::from(status.code().is_none());
+        if status.code().is_some() || landed == kills {
+            project.run("");
+            assert_eq!(project.results(), expected);
+            assert!(
+                files_in(&project.path(".lssflow/tmp")).is_empty()
+                    && files_in(&project.path(".lssflow/runs")).is_empty()
+            );
+            project = Project::new();
+        }
     }
-    killed.run("");
-    assert_eq!(killed.results(), clean.results());
+}
+
+#[test]
+fn kills_at_random_moments_lose_nothing() {
+    survive_kills(25);
+}
+
+#[test]
+#[ignore = "takes a minute; the test above is its short form"]
+fn two_hundred_kills_lose_nothing() {
+    survive_kills(200);
 }
 
 #[test]
 fn ctrl_c_loses_no_finished_chunk() {
     let (project, options) = (Project::new(), "--target simulations --set stages.simulations.count=40000");
-    project.run("--target emulator");
-    let records = || files_in(&project.path(".lssflow/records")).len();
-    let before = records();
-    let child = project
-        .command(&format!("run p.yaml --json --threads 1 {options}"))
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    while records() < before + 2 {
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", &format!("kill -INT {}", child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let child = project.start_simulating(options);
+    signal(&child, "INT");
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(130));
     let interrupted = Stages::parse(&String::from_utf8(output.stdout).unwrap());
@@ -84,18 +92,29 @@ fn damage_anywhere_is_named_set_aside_and_recomputed() {
     for folder in ["objects", "records", "bookmarks"] {
         let project = Project::new();
         project.run("");
-        for path in files_in(&project.path(".lssflow").join(folder)) {
-            let mut bytes = fs::read(&path).unwrap();
-            let middle = bytes.len() / 2;
-            bytes[middle] ^= 1;
-            fs::write(path, bytes).unwrap();
-        }
+        files_in(&project.path(".lssflow").join(folder)).iter().for_each(|path| flip_a_bit(path));
         fs::remove_dir_all(project.path("results")).unwrap();
         let output = project.call("run p.yaml --set stages.train.seed=2");
         assert_eq!(output.code, 0, "{}", output.stderr);
         assert_eq!(output.stderr.contains("is damaged; it moves to"), folder != "bookmarks");
         assert_eq!(project.results(), clean.results());
     }
+}
+
+#[test]
+fn a_sweep_heals_damage_in_what_it_decides_and_compares_from() {
+    let project = Project::new();
+    project
+        .write("s.yaml", "extends: p.yaml\nsweep: {targets: [priors], variants: {a: {survey.f_sky: 0.3}}}");
+    let (first, clean) = (project.call("sweep s.yaml"), project.results());
+    files_in(&project.path(".lssflow/objects")).iter().for_each(|path| flip_a_bit(path));
+    let second = project.call("sweep s.yaml");
+    assert_eq!(
+        (second.code, second.stdout, project.results()),
+        (0, first.stdout, clean),
+        "{}",
+        second.stderr
+    );
 }
 
 #[test]

@@ -3,7 +3,12 @@
 mod bad_input;
 mod cache;
 mod commands;
+mod cuts;
+mod key_properties;
 mod keys;
 mod project;
+mod reproduce;
 mod results;
 mod samplers;
+mod sweeps;
+mod upkeep;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
@@ -27,12 +27,24 @@ impl Stages {
 
     /// The names of those with a status, joined by spaces.
     pub fn with(&self, status: &str) -> String {
-        let names = self
-            .0
-            .iter()
-            .filter(|stage| stage["status"] == status)
-            .map(|stage| stage["name"].as_str().unwrap());
+        let names = self.0.iter().filter(|stage| stage["status"] == status).map(|stage| {
+            [&stage["variant"], &stage["name"]]
+                .iter()
+                .filter_map(|part| part.as_str())
+                .collect::<Vec<_>>()
+                .join("/")
+        });
         names.collect::<Vec<_>>().join(" ")
+    }
+
+    /// In how many variants a stage has a status.
+    pub fn count(&self, name: &str, status: &str) -> usize {
+        self.0.iter().filter(|stage| stage["name"] == name && stage["status"] == status).count()
+    }
+
+    /// The sum of a stage's field over the variants.
+    pub fn total(&self, name: &str, field: &str) -> u64 {
+        self.0.iter().filter(|stage| stage["name"] == name).map(|stage| stage[field].as_u64().unwrap()).sum()
     }
 
     pub fn get(&self, name: &str) -> &Value {
@@ -44,6 +56,29 @@ impl Stages {
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     entries.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+/// Keeps the file's size and date.
+pub fn flip_a_bit(path: &Path) {
+    let (mut bytes, modified) = (fs::read(path).unwrap(), path.metadata().unwrap().modified().unwrap());
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(path, bytes).unwrap();
+    fs::File::open(path).unwrap().set_modified(modified).unwrap();
+}
+
+pub fn signal(child: &Child, name: &str) {
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success()
+    );
+}
+
+/// Exit 2, with these in the message, and nothing written.
+pub fn assert_refused(project: &Project, arguments: &str, expected: &[&str]) {
+    let output = project.call(arguments);
+    assert_eq!(output.code, 2, "{expected:?}: {}", output.stderr);
+    assert!(expected.iter().all(|text| output.stderr.contains(text)), "{expected:?}: {}", output.stderr);
+    assert!(!project.path(".lssflow").exists() && !project.path("results").exists());
 }
 
 impl Project {
@@ -67,6 +102,21 @@ impl Project {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lssflow"));
         command.current_dir(self.0.path()).env_remove("LSSFLOW_CACHE").args(arguments.split_whitespace());
         command
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+    }
+
+    /// Starts a run on one thread, and returns once it has stored two chunks of simulations.
+    pub fn start_simulating(&self, options: &str) -> Child {
+        self.run("--target emulator");
+        let records = || files_in(&self.path(".lssflow/records")).len();
+        let (before, child) = (records(), self.spawn(&format!("run p.yaml --json --threads 1 {options}")));
+        while records() < before + 2 {
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        child
     }
 
     pub fn call(&self, arguments: &str) -> Output {
@@ -96,12 +146,16 @@ impl Project {
         ndarray_npy::read_npy(self.path("results/tiny").join(name)).unwrap()
     }
 
-    /// The digest of each result, without lssflow's hidden files or the page, which holds timings.
-    pub fn results(&self) -> BTreeMap<PathBuf, String> {
-        let files = files_in(&self.path("results")).into_iter().filter(|path| {
-            !path.file_name().unwrap().to_string_lossy().starts_with('.') && !path.ends_with("index.html")
-        });
+    /// The digest of each file in a folder, but for manifests and pages, which hold times.
+    pub fn digests(&self, folder: &str) -> BTreeMap<PathBuf, String> {
+        let files = files_in(&self.path(folder))
+            .into_iter()
+            .filter(|path| !path.ends_with(".lssflow.json") && !path.ends_with("index.html"));
         let digest = |path: &Path| lssflow::engine::Digest::of(&fs::read(path).unwrap()).to_string();
-        files.map(|path| (path.strip_prefix(self.0.path()).unwrap().to_owned(), digest(&path))).collect()
+        files.map(|path| (path.strip_prefix(self.path(folder)).unwrap().to_owned(), digest(&path))).collect()
+    }
+
+    pub fn results(&self) -> BTreeMap<PathBuf, String> {
+        self.digests("results")
     }
 }

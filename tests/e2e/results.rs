@@ -116,7 +116,7 @@ fn old_results_are_withdrawn_and_the_users_files_are_kept() {
     project.run("--target covariance --set survey.f_sky=0.2");
     let names: Vec<String> = project.results().keys().map(|path| path.display().to_string()).collect();
     let within = |stage: &str| names.iter().filter(|name| name.contains(stage)).cloned().collect::<Vec<_>>();
-    assert_eq!(within("/fisher/"), ["results/tiny/fisher/notes.txt"]);
+    assert_eq!(within("/fisher/"), ["tiny/fisher/notes.txt"]);
     assert!(matches!(&within("/priors/")[..], [kept] if kept.contains("box.json.edited")));
 
     assert_eq!(project.run("--target priors").with("ran"), "");

@@ -5,6 +5,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::Estimator;
 use super::head::{Head, Scratch};
+use super::reference::Reference;
 use super::summary::Frame;
 use crate::marginal::{Ellipse, JointMarginal, Marginal};
 
@@ -36,6 +37,15 @@ impl Posteriors<'_> {
         let (head, features) =
             (&self.estimator.heads[head], self.features.slice(s![.., observation..=observation]));
         (head, head.frame(&*self.estimator.summary, features))
+    }
+
+    /// A quantity's mean and standard deviation by the summary alone, if it makes such an estimate.
+    pub fn estimate(&self, observation: usize, quantity: usize) -> Option<(f64, f64)> {
+        let Estimator { summary, architecture, .. } = self.estimator;
+        let frame = summary.frame(self.features.slice(s![.., observation..=observation]), &[quantity]);
+        let [mean, std] = [frame.centre, frame.lower].map(|values| f64::from(values[[0, 0]]));
+        let [mean, beyond] = [mean, mean + std].map(|value| architecture.unscale(quantity, value));
+        matches!(summary.reference(), Reference::Local).then_some((mean, beyond - mean))
     }
 
     /// The posterior of a head with one quantity.

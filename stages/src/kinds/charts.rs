@@ -31,7 +31,7 @@ pub fn redshifts(Nz(bins): &Nz) -> Figure {
 
 /// The spectra within each bin, with error bars on the first and the last.
 pub fn spectra(Spectra { layout, cls, .. }: &Spectra, covariance: &Covariance) -> Figure {
-    let (bins, pairs, errors) = (layout.redshift_bins, layout.pairs(), covariance.gaussian.errors());
+    let (bins, pairs, errors) = (layout.source_bins, layout.pairs(), covariance.gaussian.errors());
     let probes = [
         (r"C_{\rm GG}(\ell)", (bins, bins)),
         (r"|C_{\rm LL}(\ell)|", (0, 0)),

@@ -47,6 +47,11 @@ impl<'a> Finding<'a> {
         }
     }
 
+    /// `name`, with a warning if the prior limits the result.
+    pub fn marked(&self, name: &str) -> String {
+        if self.summary.limited_by_prior.is_empty() { name.into() } else { format!("{name} (box-limited*)") }
+    }
+
     fn variable(&self, values: ndarray::ArrayView2<'a, f64>, index: usize) -> Variable<'a> {
         let bounds = self.method.bounds.get(&self.summary.parameters[index].0).copied();
         Variable {
@@ -59,7 +64,7 @@ impl<'a> Finding<'a> {
         Smoother::new(samples.weights(), self.summary.effective_samples.unwrap_or(1000.0))
     }
 
-    pub fn marginal(&self, name: &str) -> Option<Marginal> {
+    fn marginal(&self, name: &str) -> Option<Marginal> {
         let index = self.summary.position(name)?;
         let constraint = self.summary.parameters[index].1;
         Some(match self.shape {
@@ -80,7 +85,14 @@ impl<'a> Finding<'a> {
     fn joint(&self, names: [&str; 2]) -> Option<JointMarginal> {
         let (i, j) = (self.summary.position(names[0])?, self.summary.position(names[1])?);
         match self.shape {
-            Shape::Grids { joint, .. } => joint.get(&(i, j)).cloned(),
+            Shape::Grids { joint, .. } => {
+                let JointMarginal { x, y, density } = joint.get(&(i.min(j), i.max(j)))?.clone();
+                Some(if i < j {
+                    JointMarginal { x, y, density }
+                } else {
+                    JointMarginal { x: y, y: x, density }
+                })
+            }
             Shape::Samples(samples) => {
                 let [x, y] = [i, j].map(|index| self.variable(samples.quantities(), index));
                 Some(self.smoother(samples).joint(x, y))
@@ -104,7 +116,7 @@ impl<'a> Finding<'a> {
         }
     }
 
-    fn layer(&self, names: &[&str]) -> Layer {
+    pub fn layer(&self, names: &[&str]) -> Layer {
         let curve = |name: &&str| {
             self.marginal(name).map_or(vec![], |Marginal { x, density }| {
                 x.into_iter().zip(density).map(Into::into).collect()
@@ -116,7 +128,11 @@ impl<'a> Finding<'a> {
             let levels = REGION_MASSES.map(|mass| joint.region(mass).0);
             Some(((i, j), Surface { x: joint.x, y: joint.y, density: joint.density, levels }))
         });
-        Layer { name: self.title(), curves: names.iter().map(curve).collect(), surfaces: surfaces.collect() }
+        Layer {
+            name: self.marked(&self.title()),
+            curves: names.iter().map(curve).collect(),
+            surfaces: surfaces.collect(),
+        }
     }
 }
 

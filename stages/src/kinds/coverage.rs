@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Footprint, Headline, Invalid, Need, Setup, Stage};
 use lssflow_inference::coverage::{FALSE_ALARM_RATE, Placement, empirical_z, judge};
 use lssflow_inference::simulator::Bank;
 use lssflow_numerics::linspace;
@@ -53,8 +53,11 @@ impl Settings {
         context: &Context,
     ) -> Result<Vec<Vec<Placement>>> {
         let seed = self.seed.unwrap_or_default();
-        let table = Table::simulate(context, theory, (seed, "coverage"), self.count)?
-            .project(context, &context.stored()?)?;
+        let table = Table::simulate(context, theory, (seed, "coverage"), self.count)?.project(
+            context,
+            &context.stored()?,
+            |name| network.names.contains(name),
+        )?;
         let (estimator, heads) = (network.estimator()?, network.heads::<1>());
         let mut placements = vec![Vec::new(); heads.len()];
         for start in (0..self.count).step_by(ROWS_AT_ONCE) {
@@ -92,6 +95,10 @@ impl Stage for Settings {
         Ok(View { theory: setup.sections.fixed()?, labels: setup.sections.labels()? })
     }
 
+    fn footprint(&self, setup: &Setup<Analysis>) -> Footprint {
+        Footprint { cache: setup.outline.map_or(0, |layout| Table::bytes(layout, self.count)), results: 0 }
+    }
+
     fn run(&self, view: &View, context: &Context) -> Result<()> {
         let network: Network = context.input()?;
         let names = network.heads().into_iter().map(|(_, [quantity])| &network.names[quantity]);
@@ -121,6 +128,12 @@ impl Stage for Settings {
                 .insert(name.clone(), json!({"passed": curve.passed, "checks": checks, "z_p": curve.points}));
             curves.push(curve);
         }
+        let at_one_sigma = placements.iter().map(|placements| empirical_z(placements, 1.0)[1]);
+        let value = at_one_sigma.sum::<f64>() / placements.len() as f64;
+        context.headline(
+            "z_at_one_sigma",
+            Headline { value, sigma: (self.count as f64).sqrt().recip(), tolerance: 3.0 },
+        );
         match failures.len() {
             0 => {
                 context.note(format!("passed: {} marginals on {} new simulations", curves.len(), self.count))

@@ -2,7 +2,8 @@ use anyhow::{Result, bail};
 use lssflow_cosmology::emulator::{Domain, Emulator};
 use lssflow_cosmology::parameters::Point;
 use lssflow_cosmology::solver::Solver;
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Headline, Invalid, Need, Setup, Stage};
+use lssflow_numerics::interpolate::linear;
 use lssflow_numerics::random::Stream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -102,6 +103,16 @@ impl Stage for Settings {
             }
             rounds.push(Round { degree, solves: wanted, worst_error });
             if worst_error <= self.tolerance {
+                // ln P today at the box's centre. A change of 0.1% is χ² ≈ 3 in a Stage IV survey.
+                let (centre, k) =
+                    (emulator.transfer(&domain.centre, &grid)?.0, grid.wavenumbers(&domain.centre));
+                for wanted in [0.01, 0.1, 1.0] {
+                    let value = 2.0 * linear(&k, &centre.row(0).to_vec(), wanted);
+                    context.headline(
+                        format!("ln_power.k_{wanted}"),
+                        Headline { value, sigma: 1e-3, tolerance: 1.0 },
+                    );
+                }
                 context.export(|files| files.json("refinement.json", &rounds))?;
                 return context
                     .output(&TransferFit { shape: FitShape { domain, degree }, emulator })

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use lssflow_cosmology::parameters::Point;
 use lssflow_cosmology::solver::Solver;
-use lssflow_engine::{Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Code, Context, Headline, Invalid, Need, Setup, Stage};
 use lssflow_inference::fisher::Fisher;
 use lssflow_inference::noise::Noise;
 use lssflow_numerics::random::Stream;
@@ -50,13 +50,13 @@ impl Stage for Settings {
     type View = Variation;
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Variation, Invalid> {
-        setup.sections.variation()
+        setup.sections.variation(setup.outline)
     }
 
-    fn run(&self, Variation { theory, varied }: &Variation, context: &Context) -> Result<()> {
+    fn run(&self, Variation { theory, varied, .. }: &Variation, context: &Context) -> Result<()> {
         let (direct, fiducial) = (Direct::new(&theory.model, context)?, &theory.parameters);
         let (TransferFit { emulator, .. }, covariance) = (context.input()?, context.input::<Covariance>()?);
-        let prior = context.input::<Priors>()?.prior_box();
+        let prior = context.input::<Priors>()?.only(|parameter| varied.contains(&parameter)).prior_box();
         let draw = |index| {
             fiducial.with(varied.iter().copied().zip(prior.sample(&mut Stream::new(
                 0,
@@ -85,6 +85,7 @@ impl Stage for Settings {
             // No parameter can move by more than √χ².
             Err(_) => errors[0].dot(&errors[0]).sqrt(),
         };
+        context.headline("worst_error", Headline { value: worst.sqrt(), sigma: 1.0, tolerance: 0.25 });
         let passed = median <= self.median_chi2 && worst <= self.worst_chi2 && shift <= self.shift;
         let measured = format!("median χ² {median:.2e}, worst χ² {worst:.2e}, largest shift {shift:.4}σ");
         if passed {

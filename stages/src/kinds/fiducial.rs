@@ -4,11 +4,11 @@ use lssflow_numerics::linspace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Analysis;
 use crate::artefacts::{Nz, Spectra};
 use crate::files::WriteExt;
 use crate::forward::Direct;
 use crate::sections::Theory;
+use crate::{Analysis, headlines};
 
 /// The noiseless spectra and the matter power at the fiducial parameters, from a direct solve.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -29,7 +29,11 @@ impl Stage for Settings {
 
     fn run(&self, Theory { model, parameters }: &Theory, context: &Context) -> Result<()> {
         let direct = Direct::new(model, context)?;
-        context.output(&direct.spectra(parameters)?)?;
+        let spectra = direct.spectra(parameters)?;
+        headlines::amplitudes(&spectra.layout, spectra.cls.view(), true)
+            .into_iter()
+            .for_each(|(name, number)| context.headline(name, number));
+        context.output(&spectra)?;
 
         let k: Vec<f64> = linspace(-4.0, 1.3, 531).map(|exponent| 10f64.powf(exponent)).collect();
         let z: Vec<f64> = linspace(0.0, model.z.max, 17).collect();

@@ -6,13 +6,13 @@ use ndarray::{Array2, Axis, concatenate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Analysis;
 use crate::artefacts::{Covariance, Nz, ParameterCovariance};
 use crate::constraints::{Constraints, History, Method, Shape};
 use crate::files::WriteExt;
 use crate::forward::Direct;
 use crate::sections::Variation;
 use crate::summary::{Constraint, Summary};
+use crate::{Analysis, headlines};
 
 /// The Fisher matrix of the varied parameters, from direct solves. Priors do not enter it.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -53,10 +53,17 @@ impl Stage for Settings {
     type View = Variation;
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Variation, Invalid> {
-        setup.sections.variation()
+        setup.sections.variation(setup.outline)
     }
 
-    fn run(&self, Variation { theory, varied }: &Variation, context: &Context) -> Result<()> {
+    fn run(&self, Variation { theory, varied, dropped }: &Variation, context: &Context) -> Result<()> {
+        if !dropped.is_empty() {
+            let names: Vec<String> = dropped.iter().map(Parameter::to_string).collect();
+            context.note(format!(
+                "dropped {}: the data that the survey keeps do not depend on them",
+                names.join(", ")
+            ));
+        }
         let direct = Direct::new(&theory.model, context)?;
         let jacobian = direct.jacobian(&theory.parameters, varied, self.step)?;
         let fisher = Fisher::new(jacobian.data, &context.input::<Covariance>()?)
@@ -76,6 +83,7 @@ impl Stage for Settings {
             (name, Constraint::new((mean, std), Some(mean), |sigmas| mean + sigmas * std))
         }));
 
+        headlines::constraints(context, &summary, [0.1, 0.02]);
         context.export(|files| files.npy("fisher.npy", &fisher.matrix))?;
         let mean = varied.iter().map(|parameter| theory.parameters.0[parameter]).collect();
         context.output(&ParameterCovariance {

@@ -96,11 +96,16 @@ fn translate(name: &str) -> Option<(Parameter, f64)> {
 }
 
 /// The block of a covmat that belongs to varied parameters, centred on their fiducial values.
-fn read_covmat(name: &str, setup: &Setup<Analysis>) -> Result<ParameterCovariance, Invalid> {
+fn read_covmat(
+    name: &str,
+    inferred: &[Parameter],
+    setup: &Setup<Analysis>,
+) -> Result<ParameterCovariance, Invalid> {
     let refuse = |cause: String| Invalid::setting("covmat", format!("{name}: {cause}"));
     let Covmat { names, matrix } = Covmat::parse(&setup.read_text("covmat", name, MAX_COVMAT_BYTES)?)
         .map_err(|error| refuse(error.to_string()))?;
-    let varied = setup.sections.varied()?;
+    let mut varied = setup.sections.varied()?;
+    varied.retain(|parameter, _| inferred.contains(parameter));
     // Where both h and H0 are listed, either will do.
     let column_of = |&parameter: &Parameter| {
         (0..names.len()).find_map(|i| {
@@ -171,15 +176,13 @@ impl Stage for Settings {
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
         self.seed.get_or_insert(setup.sections.seed);
-        let from_file = self.covmat.as_deref().map(|name| read_covmat(name, setup)).transpose()?;
+        let shared = sampling::View::new(setup)?;
+        let from_file =
+            self.covmat.as_deref().map(|name| read_covmat(name, &shared.varied, setup)).transpose()?;
         let digest = |found: &ParameterCovariance| {
             digest_of(&(&found.parameters, found.mean.to_vec(), found.covariance.iter().collect::<Vec<_>>()))
         };
-        Ok(View {
-            shared: sampling::View::new(setup.sections)?,
-            covmat: from_file.as_ref().map(digest),
-            from_file,
-        })
+        Ok(View { shared, covmat: from_file.as_ref().map(digest), from_file })
     }
 
     fn reads(&self, view: &View, artefact: &str) -> bool {

@@ -1,6 +1,8 @@
 //! The registry: one line a kind.
 
 mod charts;
+mod comparison;
+pub mod comparison_table;
 mod corners;
 mod covariance;
 mod coverage;
@@ -8,6 +10,7 @@ mod emulator;
 mod emulator_check;
 mod fiducial;
 mod fisher;
+mod gallery;
 mod mh;
 mod nested;
 mod nz;
@@ -18,7 +21,9 @@ mod priors;
 mod report;
 mod sampling;
 mod simulations;
+mod sweep;
 mod train;
+mod trends;
 mod verdicts;
 
 use lssflow_engine::Registry;

@@ -52,14 +52,15 @@ impl Stage for Settings {
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
         self.seed.get_or_insert(setup.sections.seed);
-        let varied = setup.sections.varied()?.len();
+        let view = View::new(setup)?;
+        let varied = view.varied.len();
         if self.live_points < 10 * varied {
             let message = format!("{} are too few to bound {varied} parameters", self.live_points);
             return Err(
                 Invalid::setting("live_points", message).help(format!("use at least {}", 10 * varied))
             );
         }
-        View::new(setup.sections)
+        Ok(view)
     }
 
     fn reads(&self, _: &View, artefact: &str) -> bool {

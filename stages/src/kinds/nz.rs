@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use anyhow::Result;
-use lssflow_cosmology::model::DataLayout;
+use lssflow_cosmology::layout::DataLayout;
 use lssflow_cosmology::redshifts::{PhotoZ, RedshiftBins, Sample};
-use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage, digest_of};
+use lssflow_engine::{Artefact, Code, Context, Digest, Headline, Invalid, Need, Setup, Stage, digest_of};
 use lssflow_formats::nz_table::NzTable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,13 +40,13 @@ pub struct Settings {
     file: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct View {
     /// The digest of the table's numbers, so that reformatting it reruns nothing.
     file: Option<Digest>,
-    /// Follows from the settings, or from `file`.
+    /// The table, or else a rough tabulation of the formula, for the checks.
     #[serde(skip)]
-    bins: RedshiftBins,
+    bins: Arc<RedshiftBins>,
 }
 
 impl Settings {
@@ -62,16 +64,22 @@ impl Settings {
             .help("remove them; `edges: null` removes an inherited one"));
         }
         let refuse = |cause: &dyn std::fmt::Display| Invalid::setting("file", format!("{name}: {cause}"));
-        let NzTable { z, density } = NzTable::parse(&setup.read_text("file", name, MAX_FILE_BYTES)?)
-            .map_err(|error| refuse(&error))?;
-        if density.nrows() > MAX_BINS {
-            return Err(refuse(&format!("it has {} bins, and the limit is {MAX_BINS}", density.nrows())));
-        }
-        let file = Some(digest_of(&(&z, density.iter().collect::<Vec<_>>())));
-        Ok(View { file, bins: RedshiftBins::from_table(z, density).map_err(|error| refuse(&error))? })
+        let text = setup.read_text("file", name, MAX_FILE_BYTES)?;
+        let view = setup.shared(&Digest::of(text.as_bytes()), || {
+            let NzTable { z, density } = NzTable::parse(&text).map_err(|error| refuse(&error))?;
+            if density.nrows() > MAX_BINS {
+                return Err(refuse(&format!("it has {} bins, and the limit is {MAX_BINS}", density.nrows())));
+            }
+            let file = Some(digest_of(&(&z, density.iter().collect::<Vec<_>>())));
+            Ok(View {
+                file,
+                bins: RedshiftBins::from_table(z, density).map_err(|error| refuse(&error))?.into(),
+            })
+        })?;
+        Ok(View::clone(&view))
     }
 
-    fn apply_formula(&mut self) -> Result<View, Invalid> {
+    fn apply_formula(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
         if self.edges.is_some() && (self.bins.is_some() || self.range.is_some()) {
             return Err(Invalid::setting(
                 if self.bins.is_some() { "bins" } else { "range" },
@@ -89,9 +97,15 @@ impl Settings {
             ));
         }
         let edges = self.edges.get_or_insert_with(|| sample.equal_edges(self.bins.unwrap_or(10), range));
-        let bins = sample
-            .bins(edges, self.photo_z.get_or_insert_default())
-            .map_err(|error| Invalid::setting(key, error))?;
+        let photo_z = self.photo_z.get_or_insert_default();
+
+        // Narrow bins can fall between rough nodes.
+        let bins = setup.shared(&(sample.z_median, &edges, &photo_z), || {
+            sample
+                .tabulate(edges, photo_z, 10.0)
+                .or_else(|_| sample.bins(edges, photo_z))
+                .map_err(|error| Invalid::setting(key, error))
+        })?;
         Ok(View { file: None, bins })
     }
 }
@@ -107,11 +121,11 @@ impl Stage for Settings {
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
         let view = match &self.file {
             Some(name) => self.read_table(name, setup)?,
-            None => self.apply_formula()?,
+            None => self.apply_formula(setup)?,
         };
         let (model, bins) = (&setup.sections.model, view.bins.count());
         view.bins.check_within(model.z.max).map_err(|error| Invalid::setting("", error))?;
-        let entries = DataLayout::new(bins, &model.ell).entries();
+        let entries = DataLayout::new([bins; 2], &model.ell).entries();
         if entries > MAX_DATA_ENTRIES {
             let message = format!(
                 "{bins} redshift bins make a data vector of {entries} numbers, and the limit is {MAX_DATA_ENTRIES}"
@@ -122,8 +136,26 @@ impl Stage for Settings {
         Ok(view)
     }
 
+    fn outline(&self, view: &View, setup: &Setup<Analysis>) -> Option<Arc<DataLayout>> {
+        Some(DataLayout::new([view.bins.count(); 2], &setup.sections.model.ell).into())
+    }
+
     fn run(&self, view: &View, context: &Context) -> Result<()> {
-        context.output(&Nz(view.bins.clone()))?;
+        let bins = match (self.z_median, &self.edges, &self.photo_z) {
+            (Some(z_median), Some(edges), Some(photo_z)) => Sample { z_median }.bins(edges, photo_z)?,
+            _ => RedshiftBins::clone(&view.bins),
+        };
+        for bin in 0..bins.count() {
+            // Stage IV surveys must know each bin's redshift to 0.002 (1 + z).
+            let (mean, width) = bins.mean_and_width(bin);
+            for (name, value) in [("mean", mean), ("width", width)] {
+                context.headline(
+                    format!("bin_{:02}.{name}", bin + 1),
+                    Headline { value, sigma: 0.002 * (1.0 + mean), tolerance: 0.002 },
+                );
+            }
+        }
+        context.output(&Nz(bins))?;
         context.export(|files| self.edges.iter().try_for_each(|edges| files.npy("edges.npy", edges)))
     }
 }

@@ -6,10 +6,10 @@ use lssflow_numerics::random::Stream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Analysis;
 use crate::artefacts::{Covariance, Nz, Observation, Spectra};
 use crate::forward::Direct;
 use crate::sections::{Theory, parse_parameter};
+use crate::{Analysis, headlines};
 
 /// A mock data vector: the fiducial spectra or those at another point, with or without noise.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -70,9 +70,12 @@ impl Stage for Settings {
         if let Some(seed) = self.seed {
             let mut stream = Stream::new(seed, "observation noise", 0);
             let mut noise: Vec<f64> = spectra.cls.iter().map(|_| stream.normal()).collect();
-            context.input::<Covariance>()?.gaussian.colour(&mut noise);
+            context.input::<Covariance>()?.gaussian.colour(&mut noise)?;
             spectra.cls.iter_mut().zip(noise).for_each(|(value, noise)| *value += noise);
         }
+        headlines::amplitudes(&spectra.layout, spectra.cls.view(), false)
+            .into_iter()
+            .for_each(|(name, number)| context.headline(name, number));
         context.output(&Observation(spectra)).map(drop)
     }
 }

@@ -1,13 +1,14 @@
 use anyhow::Result;
+use lssflow_cosmology::parameters::Parameter;
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_inference::pca::{Cut, Projection};
 use lssflow_inference::simulator::Bank;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Analysis;
 use crate::artefacts::{Components, Covariance, PrincipalAxes, Simulations};
 use crate::files::WriteExt;
+use crate::{Analysis, headlines};
 
 /// The axes come from the first simulations. They are noiseless and of low rank, so these suffice.
 const FITTING_ROWS: usize = 1000;
@@ -30,19 +31,25 @@ impl Default for Settings {
     }
 }
 
+#[derive(Serialize)]
+pub struct View {
+    /// The simulations may vary these, but nothing is inferred of them.
+    dropped: Vec<Parameter>,
+}
+
 impl Stage for Settings {
     const KIND: &str = "pca";
     const CODE: Code = code!("pca"; lssflow_cosmology, lssflow_inference);
     const NEEDS: &[Need] = &[Need::of::<Simulations>(), Need::of::<Covariance>()];
     const MAKES: &[&str] = &[PrincipalAxes::NAME, Components::NAME];
     type Sections = Analysis;
-    type View = ();
+    type View = View;
 
-    fn prepare(&mut self, _: &Setup<Analysis>) -> Result<(), Invalid> {
-        Ok(())
+    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
+        Ok(View { dropped: setup.sections.variation(setup.outline)?.dropped })
     }
 
-    fn run(&self, _: &(), context: &Context) -> Result<()> {
+    fn run(&self, view: &View, context: &Context) -> Result<()> {
         let (Simulations(table), covariance) = (context.input()?, context.input::<Covariance>()?);
         let sample = table.open(context.store).read(0..table.index.count.min(FITTING_ROWS))?;
         let (projection, signal) = Projection::fit(
@@ -50,8 +57,12 @@ impl Stage for Settings {
             &covariance,
             Cut { min_signal: self.min_signal, min_share: self.min_share },
         )?;
+        for (component, &signal) in (1..=3).zip(&signal).filter(|(_, signal)| **signal > 1.0) {
+            context.headline(format!("signal_{component}"), headlines::relative(signal, 0.03));
+        }
         context.export(|files| files.npy("signal.npy", &signal))?;
         let axes = context.output(&PrincipalAxes { projection })?;
-        context.output(&Components(table.project(context, &axes)?)).map(drop)
+        let is_inferred = |name: &String| !view.dropped.iter().any(|dropped| dropped.to_string() == *name);
+        context.output(&Components(table.project(context, &axes, is_inferred)?)).map(drop)
     }
 }

@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::corners::{Finding, REGION_MASSES, corners};
-use crate::Analysis;
 use crate::artefacts::{Network, Observation, ParameterCovariance, PrincipalAxes};
 use crate::constraints::{Constraints, History, Method, Shape};
 use crate::files::WriteExt;
-use crate::summary::{Constraint, Summary};
+use crate::summary::{Constraint, Summary, presses_against};
+use crate::{Analysis, headlines};
 
 /// The trained network's marginal posteriors for one observation, and their corner plots.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -81,7 +81,7 @@ impl Stage for Settings {
         let joint: BTreeMap<_, _> = (network.heads().into_par_iter())
             .map(|(head, [a, b])| ((position(a), position(b)), posteriors.joint(0, head)))
             .collect();
-        let summary = Summary::new(quantities.iter().zip(&single).map(|(&quantity, marginal)| {
+        let mut summary = Summary::new(quantities.iter().zip(&single).map(|(&quantity, marginal)| {
             let (name, quantile) = (&network.names[quantity], |sigmas| marginal.quantile(normal_cdf(sigmas)));
             (
                 name.clone(),
@@ -91,7 +91,16 @@ impl Stage for Settings {
 
         let ranges = network.architecture.ranges[..network.architecture.parameters].iter().copied();
         let bounds: BTreeMap<String, [f64; 2]> = network.names.iter().cloned().zip(ranges).collect();
-        for (name, [low, high]) in &bounds {
+        for (quantity, name) in network.names.iter().enumerate().take(bounds.len()) {
+            let [low, high] = &bounds[name];
+            // A parameter with no head of its own still narrows the others when its prior cuts in.
+            let estimate = summary
+                .get(name)
+                .map(|found| (found.mean, found.std))
+                .or_else(|| posteriors.estimate(0, quantity));
+            if estimate.is_some_and(|estimate| presses_against([*low, *high], estimate)) {
+                summary.limited_by_prior.push(name.clone());
+            }
             if let Some(truth) = observed.truth.get(name).filter(|&truth| !(low..=high).contains(&truth)) {
                 context.fail_check(format!("the observation has {name} = {truth}, outside the prior [{low}, {high}] that the network learned"));
             }
@@ -101,6 +110,7 @@ impl Stage for Settings {
             json!({"x": x, "y": y, "correlation": joint.moments().correlation, "area_68": area_68, "area_95": area_95})
         });
         context.export(|files| files.json("pairs.json", &pairs.collect::<Vec<_>>()))?;
+        headlines::constraints(context, &summary, [0.15, 0.08]);
         context.output(&covariance_of(&summary, &joint))?;
 
         let history = History::Training(network.history);

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 use lssflow_cosmology::parameters::{Parameter, Point};
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Headline, Invalid, Need, Reader, Setup, Stage, Writer};
 use lssflow_inference::prior::{interval_around, round_to};
 use lssflow_numerics::bisect;
 use schemars::JsonSchema;
@@ -10,20 +10,35 @@ use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::artefacts::{ParameterCovariance, Priors};
+use crate::sections::Variation;
 
-/// A uniform prior on each varied parameter: its own `prior`, or else a box around the fiducial
-/// value from the Fisher errors. A box that leaves the physical range is clipped to it.
+/// A box from elsewhere serves if it holds this many Fisher errors each way.
+pub const FIT_SIGMAS: f64 = 3.5;
+const MAX_BOX_BYTES: u64 = 1 << 20;
+
+/// A uniform prior on each varied parameter: its own `prior`, its entry in `box`, or else bounds
+/// around the fiducial value from the Fisher errors. Bounds are clipped to the physical range.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// The box's half-width, in Fisher errors.
     #[schemars(range(min = 0.1, max = 100))]
     sigmas: f64,
+    /// Pins the box: bounds by name, as in `{H0: [60, 74]}`, or the path of a `box.json`.
+    #[serde(rename = "box", skip_serializing)]
+    pinned: Option<Pinned>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Pinned {
+    File(String),
+    Bounds(BTreeMap<String, [f64; 2]>),
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { sigmas: 5.0 }
+        Self { sigmas: 5.0, pinned: None }
     }
 }
 
@@ -36,7 +51,49 @@ pub struct View {
 #[derive(Serialize)]
 struct Bounds {
     prior: Option<[f64; 2]>,
+    #[serde(rename = "box")]
+    pinned: Option<[f64; 2]>,
     range: [f64; 2],
+    /// Whether the cuts leave it without a Fisher error.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    inert: bool,
+}
+
+/// What another box must offer to stand in for this one.
+#[derive(Serialize, Deserialize)]
+pub struct Demand {
+    pub sigmas: f64,
+    pub parameters: BTreeMap<Parameter, Wanted>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wanted {
+    /// The same bounds, which the parameter's `prior` gave.
+    Prior,
+    /// The same bounds, which `box` gave.
+    Pinned,
+    Around {
+        fiducial: f64,
+        range: [f64; 2],
+        needed: [f64; 2],
+    },
+    Inert {
+        fiducial: f64,
+        range: [f64; 2],
+    },
+}
+
+impl Artefact for Demand {
+    const NAME: &str = "least box";
+
+    fn write(&self, files: &mut Writer) -> Result<()> {
+        files.json("needed.json", self)
+    }
+
+    fn read(files: &Reader) -> Result<Self> {
+        files.json("needed.json")
+    }
 }
 
 /// The corners that first turn unphysical, as the side (0 low, 1 high) of each parameter:
@@ -47,7 +104,7 @@ const RISKY_CORNERS: [&[(Parameter, usize)]; 2] = [
 ];
 
 /// Pulls each risky corner towards the fiducial point until the universe there exists.
-fn clip_corners(bounds: &mut BTreeMap<Parameter, [f64; 2]>, fiducial: &Point, context: &Context) {
+fn clip_corners(bounds: &mut BTreeMap<Parameter, [f64; 2]>, fiducial: &Point, mut note: impl FnMut(String)) {
     for corner in RISKY_CORNERS {
         let sides: Vec<_> = corner
             .iter()
@@ -66,10 +123,81 @@ fn clip_corners(bounds: &mut BTreeMap<Parameter, [f64; 2]>, fiducial: &Point, co
             bounds.entry(parameter).and_modify(|bounds| bounds[side] = end);
             format!("{parameter} {} {end}", ["≥", "≤"][side])
         });
-        context.note(format!(
+        note(format!(
             "the box is clipped to {}, because at its corner {cause}",
             changes.collect::<Vec<_>>().join(", ")
         ));
+    }
+}
+
+impl Settings {
+    /// Puts each entry of `box` with its parameter.
+    fn pin(&self, view: &mut View, setup: &Setup<Analysis>) -> Result<(), Invalid> {
+        let entries = match &self.pinned {
+            None => return Ok(()),
+            Some(Pinned::Bounds(entries)) => entries.clone(),
+            Some(Pinned::File(name)) => serde_json::from_str(&setup.read_text("box", name, MAX_BOX_BYTES)?)
+                .map_err(|error| {
+                Invalid::setting(
+                    "box",
+                    format!("{name} is not a box.json, which maps names to [low, high]: {error}"),
+                )
+            })?,
+        };
+        let names: Vec<String> = view.varied.keys().map(Parameter::to_string).collect();
+        for (name, [low, high]) in entries {
+            let refuse = |message: String| Invalid::setting(&format!("box.{name}"), message);
+            let parameter = (name.parse().ok().filter(|parameter| view.varied.contains_key(parameter)))
+                .ok_or_else(|| {
+                    refuse(format!("`{name}` is not a varied parameter")).suggest(&name, &names)
+                })?;
+            let (fiducial, bounds) =
+                (view.parameters.0[&parameter], view.varied.get_mut(&parameter).expect("found above"));
+            let clipped = |[low, high]: [f64; 2]| [low.max(bounds.range[0]), high.min(bounds.range[1])];
+            if low == high && bounds.inert {
+                continue;
+            } else if clipped([low, high])[0] >= clipped([low, high])[1] {
+                return Err(refuse(format!(
+                    "{low} to {high} leaves no room inside the range {} to {}",
+                    bounds.range[0], bounds.range[1]
+                )));
+            } else if !(low..=high).contains(&fiducial) {
+                return Err(refuse(format!("the fiducial value, {fiducial}, is outside {low} to {high}")));
+            } else if let Some(prior) = bounds.prior.filter(|&prior| clipped(prior) != clipped([low, high])) {
+                return Err(refuse(format!("it disagrees with the parameter's own prior, {prior:?}"))
+                    .help("remove one of the two"));
+            }
+            (bounds.pinned, bounds.inert) = (Some([low, high]), false);
+        }
+        Ok(())
+    }
+}
+
+impl View {
+    fn bounds(
+        &self,
+        errors: &BTreeMap<Parameter, f64>,
+        sigmas: f64,
+        mut note: impl FnMut(String),
+    ) -> Result<BTreeMap<Parameter, [f64; 2]>> {
+        let mut bounds = BTreeMap::new();
+        for (&parameter, &Bounds { prior, pinned, range, inert }) in &self.varied {
+            let fiducial = self.parameters.0[&parameter];
+            let around = || errors.get(&parameter).map(|error| interval_around(fiducial, sigmas * error));
+            let [low, high] = (prior.or(pinned).or(inert.then_some([fiducial; 2])).or_else(around))
+                .with_context(|| {
+                    format!("the covariance that it reads lacks {parameter}; give that a `prior`")
+                })?;
+            let clipped = [low.max(range[0]), high.min(range[1])];
+            if clipped != [low, high] {
+                note(format!(
+                    "the prior of {parameter}, [{low}, {high}], leaves its physical range and is clipped to {clipped:?}"
+                ));
+            }
+            bounds.insert(parameter, clipped);
+        }
+        clip_corners(&mut bounds, &self.parameters, note);
+        Ok(bounds)
     }
 }
 
@@ -77,20 +205,23 @@ impl Stage for Settings {
     const KIND: &str = "priors";
     const CODE: Code = code!("priors"; lssflow_cosmology, lssflow_inference);
     const NEEDS: &[Need] = &[Need::of::<ParameterCovariance>()];
-    const MAKES: &[&str] = &[Priors::NAME];
+    const MAKES: &[&str] = &[Priors::NAME, Demand::NAME];
     type Sections = Analysis;
     type View = View;
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
-        let varied = setup.sections.varied()?.into_iter();
-        let varied = varied.map(|(parameter, varied)| {
-            (parameter, Bounds { prior: varied.prior, range: varied.allowed(parameter) })
+        let Variation { theory, dropped, .. } = setup.sections.variation(setup.outline)?;
+        let varied = setup.sections.varied()?.into_iter().map(|(parameter, varied)| {
+            let inert = varied.prior.is_none() && dropped.contains(&parameter);
+            (parameter, Bounds { prior: varied.prior, pinned: None, range: varied.allowed(parameter), inert })
         });
-        Ok(View { parameters: setup.sections.fiducial()?.parameters, varied: varied.collect() })
+        let mut view = View { parameters: theory.parameters, varied: varied.collect() };
+        self.pin(&mut view, setup)?;
+        Ok(view)
     }
 
     fn reads(&self, view: &View, _: &str) -> bool {
-        view.varied.values().any(|bounds| bounds.prior.is_none())
+        view.varied.values().any(|bounds| bounds.prior.or(bounds.pinned).is_none() && !bounds.inert)
     }
 
     fn run(&self, view: &View, context: &Context) -> Result<()> {
@@ -99,19 +230,33 @@ impl Stage for Settings {
             let ParameterCovariance { parameters, covariance, .. } = context.input()?;
             errors.extend(parameters.into_iter().zip(covariance.diag().sqrt()));
         }
-        let mut bounds = BTreeMap::new();
-        for (&parameter, &Bounds { prior, range }) in &view.varied {
-            let around = |error: &f64| interval_around(view.parameters.0[&parameter], self.sigmas * error);
-            let [low, high] = (prior.or_else(|| errors.get(&parameter).map(around))).with_context(|| {
-                format!("the covariance that it reads lacks {parameter}; give that a `prior`")
-            })?;
-            let clipped = [low.max(range[0]), high.min(range[1])];
-            if clipped != [low, high] {
-                context.note(format!("the prior of {parameter}, [{low}, {high}], leaves its physical range and is clipped to {clipped:?}"));
+        let (bounds, needed) = (
+            view.bounds(&errors, self.sigmas, |note| context.note(note))?,
+            view.bounds(&errors, FIT_SIGMAS, drop)?,
+        );
+        let wanted = view.varied.iter().map(|(&parameter, &Bounds { prior, pinned, range, inert })| {
+            let fiducial = view.parameters.0[&parameter];
+            let wanted = match (prior, pinned) {
+                (Some(_), _) => Wanted::Prior,
+                (_, Some(_)) => Wanted::Pinned,
+                _ if inert => Wanted::Inert { fiducial, range },
+                _ => Wanted::Around { fiducial, range, needed: needed[&parameter] },
+            };
+            (parameter, wanted)
+        });
+        context.output(&Demand { sigmas: self.sigmas, parameters: wanted.collect() })?;
+        for (parameter, [low, high]) in &bounds {
+            for (end, &value) in [("low", low), ("high", high)] {
+                context.headline(
+                    format!("{parameter}.{end}"),
+                    Headline {
+                        value,
+                        sigma: 0.5 * (high - low) / self.sigmas,
+                        tolerance: 0.02 * self.sigmas,
+                    },
+                );
             }
-            bounds.insert(parameter, clipped);
         }
-        clip_corners(&mut bounds, &view.parameters, context);
         context.output(&Priors(bounds)).map(drop)
     }
 }

@@ -6,16 +6,17 @@ use lssflow_report::Figure;
 use lssflow_report::coverage::coverage;
 use lssflow_report::graph::graph;
 use lssflow_report::page::{Block, Cell, Grade, Page, Section};
-use rayon::prelude::*;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::corners::{self, Finding};
+use super::gallery::{Gallery, table};
 use super::{charts, verdicts};
 use crate::Analysis;
 use crate::artefacts::{Covariance, CoverageCurves, Nz, Spectra};
 use crate::constraints::Constraints;
-use crate::files::WriteExt;
+
 use crate::summary::decimals;
 
 /// The stages whose time counts towards MNRE, beside its `posterior`.
@@ -36,37 +37,14 @@ pub struct View {
     version: &'static str,
 }
 
-/// The figures so far, each under its file's stem.
-#[derive(Default)]
-struct Gallery(Vec<(String, Figure)>);
-
-impl Gallery {
-    fn add(&mut self, stem: impl Into<String>, figure: Figure, caption: &str) -> Block {
-        let stem = stem.into();
-        let block = Block::figure(&figure, &stem, caption);
-        self.0.push((stem, figure));
-        block
-    }
-}
-
-fn table(
-    heading: impl IntoIterator<Item = impl Into<String>>,
-    rows: impl Iterator<Item = Vec<Cell>>,
-) -> Block {
-    Block::Table {
-        summary: None,
-        heading: heading.into_iter().map(Into::into).collect(),
-        rows: rows.collect(),
-    }
-}
-
 fn constraints_table(findings: &[Finding], labels: &BTreeMap<String, String>) -> Block {
     let rows = corners::names(findings).into_iter().map(|name| {
         let constraints = || findings.iter().map(|finding| finding.summary.get(name));
         let digits = decimals(constraints().flatten());
         let truth = corners::truth(findings, name).map_or(String::new(), |truth| format!("{truth:.digits$}"));
-        let cells = constraints()
-            .map(|constraint| constraint.map_or(String::new(), |constraint| constraint.to_text(digits)));
+        let cells = constraints().zip(findings).map(|(constraint, finding)| {
+            constraint.map_or(String::new(), |constraint| constraint.to_text(digits) + finding.summary.mark())
+        });
         [Cell::latex(&labels[name])]
             .into_iter()
             .chain([name.into(), truth].into_iter().chain(cells).map(Cell::text))
@@ -76,7 +54,7 @@ fn constraints_table(findings: &[Finding], labels: &BTreeMap<String, String>) ->
         ["Parameter", "Name", "Truth"]
             .map(String::from)
             .into_iter()
-            .chain(findings.iter().map(Finding::title)),
+            .chain(findings.iter().map(|finding| finding.marked(&finding.title()))),
         rows,
     )
 }
@@ -143,7 +121,7 @@ fn survey_blocks(context: &Context, gallery: &mut Gallery) -> Result<Vec<Block>>
 
 impl Stage for Settings {
     const KIND: &str = "report";
-    const CODE: Code = code!("report", "charts", "corners", "verdicts"; lssflow_cosmology, lssflow_inference, lssflow_report);
+    const CODE: Code = code!("report", "charts", "corners", "gallery", "verdicts"; lssflow_cosmology, lssflow_inference, lssflow_report);
     const NEEDS: &[Need] = &[
         Need::each::<Constraints>(),
         Need::each::<CoverageCurves>(),
@@ -217,22 +195,11 @@ impl Stage for Settings {
                 "Made by lssflow {}. Each stage's settings list the digests of its code.",
                 view.version
             ),
-            sections: sections
-                .into_iter()
-                .filter(|(_, blocks)| !blocks.is_empty())
-                .map(|(title, blocks)| Section { title, blocks })
-                .collect(),
+            sections: Section::all(sections),
             verdicts,
         };
-        gallery.0.par_iter().try_for_each(|(stem, figure)| {
-            context.export(|files| {
-                files.figure(&format!("figures/{stem}"), figure)?;
-                files.bytes(&format!("figures/{stem}.json"), &serde_json::to_vec(&figure.numbers)?)
-            })
-        })?;
-        context.export(|files| {
-            files.json("verdicts.json", &page.verdicts)?;
-            files.bytes("index.html", page.html()?.as_bytes())
-        })
+        gallery.export(context)?;
+        context.export(|files| files.json("verdicts.json", &page.verdicts))?;
+        context.export_timed("index.html", page.html()?.as_bytes())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use lssflow_cosmology::parameters::{Derived, Parameter, quantity_names};
 use lssflow_cosmology::solver::Solver;
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Part, Reader, Store, Stored, Writer};
+use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Part, Reader, Setup, Store, Stored, Writer};
 use lssflow_formats::covmat::Covmat;
 use lssflow_formats::getdist::{self, Column};
 use lssflow_inference::noise::Noise;
@@ -15,13 +15,13 @@ use lssflow_inference::simulator::{Simulation, Simulator};
 use ndarray::s;
 use serde::Serialize;
 
-use crate::Analysis;
 use crate::artefacts::{Covariance, Nz, Observation, ParameterCovariance, Priors, Spectra, TransferFit};
 use crate::constraints::{Constraints, History, Method, Shape};
 use crate::files::{ReadExt, WriteExt};
 use crate::forward::{SolverSettings, SpectraModel};
 use crate::sections::Theory;
-use crate::summary::{Constraint, Summary};
+use crate::summary::{Constraint, Summary, presses_against};
+use crate::{Analysis, headlines};
 
 /// The last is optional, and only `mh` reads it.
 pub const NEEDS: &[Need] = &[
@@ -39,11 +39,15 @@ pub struct View {
     #[serde(flatten)]
     theory: Theory,
     labels: BTreeMap<String, String>,
+    /// Those that `theory` leaves open.
+    #[serde(skip)]
+    pub varied: Vec<Parameter>,
 }
 
 impl View {
-    pub fn new(sections: &Analysis) -> Result<Self, Invalid> {
-        Ok(Self { theory: sections.fixed()?, labels: sections.labels()? })
+    pub fn new(setup: &Setup<Analysis>) -> Result<Self, Invalid> {
+        let variation = setup.sections.variation(setup.outline)?;
+        Ok(Self { theory: variation.fixed(), labels: setup.sections.labels()?, varied: variation.varied })
     }
 }
 
@@ -156,7 +160,7 @@ impl<'a> Problem<'a> {
         let inputs = Inputs {
             theory: &view.theory,
             nz: context.stored()?,
-            priors: context.input()?,
+            priors: context.input::<Priors>()?.only(|parameter| view.varied.contains(&parameter)),
             emulator: (!direct).then(|| context.stored()).transpose()?,
             covariance: context.stored()?,
             observation: context.stored()?,
@@ -199,7 +203,10 @@ impl<'a> Problem<'a> {
             let at_sigmas = |sigmas| quantile(lssflow_numerics::special::normal_cdf(sigmas));
             (name, Constraint::new((mean[i], covariance[[i, i]].sqrt()), truth, at_sigmas))
         });
-        Summary { effective_samples: Some(effective_samples), ..Summary::new(constraints) }
+        let limited = (0..self.prior.0.len())
+            .filter(|&i| presses_against(self.prior.0[i], (mean[i], covariance[[i, i]].sqrt())));
+        let limited_by_prior = limited.map(|i| self.varied()[i].to_string()).collect();
+        Summary { effective_samples: Some(effective_samples), limited_by_prior, ..Summary::new(constraints) }
     }
 
     /// Hands on a converged result. Each of `chains` is a GetDist file's name and samples.
@@ -230,6 +237,7 @@ impl<'a> Problem<'a> {
                 Covmat { names: names[..varied].to_vec(), matrix: covariance.clone() }.to_text().as_bytes(),
             )
         })?;
+        headlines::constraints(self.context, &summary, [0.1, 0.05]);
         self.context.output(&ParameterCovariance { parameters: self.varied().to_vec(), mean, covariance })?;
         self.context
             .output(&Constraints { method, found: Some((summary, Shape::Samples(samples))) })

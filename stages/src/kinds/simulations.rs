@@ -1,12 +1,18 @@
+use std::collections::BTreeMap;
+
 use anyhow::Result;
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Footprint, Headline, Invalid, Need, Setup, Stage};
+use lssflow_inference::simulator::Bank;
+use ndarray::Array1;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Analysis;
 use crate::artefacts::{Nz, Priors, Simulations, TransferFit};
 use crate::bank::Table;
 use crate::sections::Theory;
+use crate::{Analysis, headlines};
+
+const HEADLINE_ROWS: usize = 50;
 
 /// Noiseless spectra at draws from the priors. A larger count computes only the new ones.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -27,6 +33,28 @@ impl Default for Settings {
     }
 }
 
+/// The mean amplitudes of the first simulations, in units of their scatter over the prior.
+fn report_amplitudes(table: &Table, context: &Context) -> Result<()> {
+    let (layout, mut amplitudes) = (&table.index.layout, BTreeMap::<String, Vec<f64>>::new());
+    for row in table.open(context.store).read(0..HEADLINE_ROWS)?.data.rows() {
+        let cls =
+            row.mapv(f64::from).into_shape_with_order((layout.ell.len(), row.len() / layout.ell.len()))?;
+        for (name, number) in headlines::amplitudes(layout, cls.view(), false) {
+            amplitudes.entry(name).or_default().push(number.value);
+        }
+    }
+    for (name, values) in amplitudes {
+        let values = Array1::from(values);
+        let value = values.mean().unwrap_or_default();
+        // A probe may not depend on what is varied.
+        context.headline(
+            name,
+            Headline { value, sigma: values.std(0.0).max(0.01 * value.abs()), tolerance: 0.1 },
+        );
+    }
+    Ok(())
+}
+
 impl Stage for Settings {
     const KIND: &str = "simulations";
     const CODE: Code = code!("simulations"; lssflow_cosmology, lssflow_inference);
@@ -40,10 +68,16 @@ impl Stage for Settings {
         setup.sections.fixed()
     }
 
+    fn footprint(&self, setup: &Setup<Analysis>) -> Footprint {
+        let cache = setup.outline.map_or(0, |layout| Table::bytes(layout, self.count));
+        Footprint { cache, results: if self.export { cache } else { 0 } }
+    }
+
     fn run(&self, theory: &Theory, context: &Context) -> Result<()> {
         let mut table =
             Table::simulate(context, theory, (self.seed.unwrap_or_default(), "simulations"), self.count)?;
         table.export = self.export;
+        report_amplitudes(&table, context)?;
         context.output(&Simulations(table)).map(drop)
     }
 }

@@ -1,12 +1,13 @@
 use anyhow::Result;
 use lssflow_cosmology::parameters::quantity_names;
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
+use lssflow_engine::{Artefact, Code, Context, Headline, Invalid, Need, Setup, Stage};
 use lssflow_inference::mnre::{Compression, Trainer, Training, marginals_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::artefacts::{Components, Network, Priors};
+use crate::sections::Variation;
 
 /// Trains a ratio estimator for each 1-d and 2-d marginal, with fresh noise every epoch. Where two
 /// defaults are given, the first is for `score` and the second, the paper's, for the others.
@@ -86,13 +87,22 @@ impl Stage for Settings {
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Training, Invalid> {
         self.seed.get_or_insert(setup.sections.seed);
-        let mut names = quantity_names(&setup.sections.variation()?.varied);
+        let Variation { varied, dropped, .. } = setup.sections.variation(setup.outline)?;
+        let (mut names, dropped) = (quantity_names(&varied), quantity_names(&dropped));
         if let Some(chosen) = &self.parameters {
-            if let Some((index, name)) = chosen.iter().enumerate().find(|(_, name)| !names.contains(name)) {
+            if let Some((index, name)) =
+                chosen.iter().enumerate().find(|(_, name)| !names.contains(name) && !dropped.contains(name))
+            {
                 let message = format!("`{name}` is not a varied or derived parameter");
                 return Err(Invalid::setting(&format!("parameters.{index}"), message).suggest(name, &names));
             }
             names.retain(|name| chosen.contains(name));
+        }
+        if names.is_empty() {
+            return Err(Invalid::setting(
+                "parameters",
+                "the data that the survey keeps depend on none of them",
+            ));
         }
         self.parameters = Some(names);
 
@@ -111,8 +121,10 @@ impl Stage for Settings {
     }
 
     fn run(&self, training: &Training, context: &Context) -> Result<()> {
-        let (Components(table), prior) = (context.input()?, context.input::<Priors>()?.prior_box());
+        let Components(table) = context.input()?;
         let (names, bank) = (&table.index.names, table.open(context.store));
+        let prior =
+            context.input::<Priors>()?.only(|parameter| names.contains(&parameter.to_string())).prior_box();
         let chosen: Vec<usize> = (0..names.len())
             .filter(|&i| self.parameters.iter().flatten().any(|name| *name == names[i]))
             .collect();
@@ -139,6 +151,9 @@ impl Stage for Settings {
                 training.epochs
             ));
         }
+        let value = trainer.history.iter().map(|epoch| epoch.validation_loss).fold(f64::MAX, f64::min);
+        // Missing each posterior by 1σ adds about this much to the cross-entropy.
+        context.headline("validation_loss", Headline { value, sigma: 0.1, tolerance: 0.1 });
         let (history, (architecture, weights)) = (trainer.history.clone(), trainer.finish());
         context
             .output(&Network {

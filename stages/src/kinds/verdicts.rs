@@ -4,12 +4,11 @@ use lssflow_engine::Ancestor;
 use lssflow_report::page::{Grade, Verdict};
 
 use super::corners::Finding;
+use crate::summary::PRIOR_MARGIN;
 
 /// Methods agree if widths and means differ by less than these, plus three times the sampling noise.
 const WIDTH_TOLERANCE: f64 = 0.10;
 const MEAN_TOLERANCE: f64 = 0.2;
-/// A posterior presses against its prior if its density there is above this share of the peak.
-const EDGE_DENSITY: f64 = 0.05;
 
 fn verdict(question: impl Into<String>, grade: Grade, answer: impl Into<String>) -> Verdict {
     Verdict { question: question.into(), grade, answer: answer.into() }
@@ -111,30 +110,16 @@ pub fn checks(lineage: &[Ancestor]) -> Vec<Verdict> {
 pub fn prior_edges(findings: &[Finding]) -> Verdict {
     let question = "Does a posterior press against its prior box?";
     let pressing = findings.iter().filter_map(|finding| {
-        let names = finding.method.bounds.iter().filter_map(|(name, bounds)| {
-            let marginal = finding.marginal(name)?;
-            let peak = marginal.density.fold(0f64, |peak, &density| peak.max(density));
-            let presses = |(node, bound): (usize, f64)| {
-                (marginal.x[node] - bound).abs() < marginal.spacing()
-                    && marginal.density[node] > EDGE_DENSITY * peak
-            };
-            [(0, bounds[0]), (marginal.x.len() - 1, bounds[1])]
-                .into_iter()
-                .any(presses)
-                .then_some(name.as_str())
-        });
-        let names: Vec<&str> = names.collect();
+        let names = &finding.summary.limited_by_prior;
         (!names.is_empty()).then(|| format!("{} in {}", names.join(", "), finding.title()))
     });
     match pressing.collect::<Vec<_>>().join("; ") {
         _ if findings.iter().all(|finding| finding.method.bounds.is_empty()) => {
             verdict(question, Grade::Untested, "No method here has a prior.")
         }
-        none if none.is_empty() => verdict(
-            question,
-            Grade::Pass,
-            format!("No: at every bound the density is under {}% of its peak.", 100.0 * EDGE_DENSITY),
-        ),
+        none if none.is_empty() => {
+            verdict(question, Grade::Pass, format!("No: every bound is over {PRIOR_MARGIN}σ from the mean."))
+        }
         some => verdict(question, Grade::Caution, format!("Yes, so the prior limits these results: {some}.")),
     }
 }

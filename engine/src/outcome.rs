@@ -1,0 +1,51 @@
+//! What a stage produced, as its record holds it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexMap;
+use lssflow_cache::{Digest, Object};
+use serde::{Deserialize, Serialize};
+
+use crate::artefact::Files;
+use crate::{Artefact, Stored, digest_of};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub(crate) artefacts: BTreeMap<String, Files>,
+    pub(crate) exports: Files,
+    /// The exports that show timings.
+    #[serde(default)]
+    pub(crate) timed: BTreeSet<String>,
+    #[serde(default)]
+    pub headlines: IndexMap<String, Headline>,
+    pub notes: Vec<String>,
+    pub failed_check: Option<String>,
+}
+
+/// A number that sums up part of a result.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Headline {
+    pub value: f64,
+    /// The change that would matter to a measurement.
+    pub sigma: f64,
+    /// How far, in σ, another CPU or release may move it.
+    pub tolerance: f64,
+}
+
+impl Outcome {
+    pub fn artefact<T: Artefact>(&self) -> Option<Stored<T>> {
+        self.artefacts.get(T::NAME).cloned().map(Stored::new)
+    }
+
+    pub(crate) fn objects(&self) -> Vec<Object> {
+        let objects = self.artefacts.values().chain([&self.exports]).flat_map(Files::values);
+        objects.copied().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Of every file but those with timings.
+    pub fn digest(&self) -> Digest {
+        let exports: Vec<_> = self.exports.iter().filter(|(name, _)| !self.timed.contains(*name)).collect();
+        digest_of(&(&self.artefacts, exports))
+    }
+}

@@ -1,0 +1,120 @@
+//! Computes the parts that a stage asks for, each once however many stages ask at the same time.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use lssflow_cache::{Contents, Digest};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::artefact::Files;
+use crate::fingerprint::Fingerprint;
+use crate::{Artefact, Context, Footprint, Part, Stored, Writer};
+
+/// After this, a stage computes a part itself. The other's thread may be waiting for this one.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+#[derive(Serialize, Deserialize)]
+struct PartRecord {
+    files: Files,
+    microseconds: u64,
+}
+
+/// The parts that this run is computing now.
+#[derive(Default)]
+pub(crate) struct Claims {
+    keys: Mutex<HashSet<Digest>>,
+    released: Condvar,
+}
+
+struct Claim<'a>(&'a Claims, Digest);
+
+impl Claims {
+    fn claim(&self, key: Digest, patience: Duration) -> Option<Claim<'_>> {
+        let keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited = self.released.wait_timeout_while(keys, patience, |keys| keys.contains(&key));
+        let is_ours = waited.unwrap_or_else(PoisonError::into_inner).0.insert(key);
+        is_ours.then(|| Claim(self, key))
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.0.keys.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
+        self.0.released.notify_all();
+    }
+}
+
+impl Context<'_> {
+    /// Computes, in parallel, those parts that are not cached. Each is published as it finishes.
+    pub fn parts<P: Part>(&self, parts: &[P]) -> Result<Vec<Stored<P::Output>>> {
+        self.compute(parts, |done, total| self.progress(P::KIND, done, total))
+    }
+
+    /// As [`Context::parts`], for a stage that asks for many small rounds and reports its own progress.
+    pub fn quiet_parts<P: Part>(&self, parts: &[P]) -> Result<Vec<Stored<P::Output>>> {
+        self.compute(parts, |_, _| self.check_stop())
+    }
+
+    fn cached_part(&self, key: Digest) -> Result<Option<Files>> {
+        Ok(self.store.lookup(key)?.map(|PartRecord { files, microseconds }| {
+            self.parts[1].fetch_add(1, Relaxed);
+            self.reused_microseconds.fetch_add(microseconds, Relaxed);
+            files
+        }))
+    }
+
+    fn obtain_part<P: Part>(&self, part: &P, key: Digest) -> Result<Files> {
+        if let Some(files) = self.cached_part(key)? {
+            return Ok(files);
+        }
+        let (mut writer, start) = (Writer::new(self.store), Instant::now());
+        part.compute(self.store)?.write(&mut writer)?;
+        let record = PartRecord { files: writer.all(), microseconds: start.elapsed().as_micros() as u64 };
+        let contents =
+            Contents { kind: P::KIND, objects: record.files.values().copied().collect(), parts: vec![] };
+        self.store.publish(key, contents, &record)?;
+        self.parts[0].fetch_add(1, Relaxed);
+        Ok(record.files)
+    }
+
+    fn compute<P: Part>(
+        &self,
+        parts: &[P],
+        progress: impl Fn(usize, usize) -> Result<()> + Sync,
+    ) -> Result<Vec<Stored<P::Output>>> {
+        let keys = parts.par_iter().map(|part| {
+            let mut fingerprint = Fingerprint::new(P::KIND, P::CODE);
+            fingerprint.add_settings(&serde_json::to_value(part)?);
+            Ok(fingerprint.key())
+        });
+        let keys: Vec<Digest> = keys.collect::<Result<_>>()?;
+        self.visit.note(keys.iter().copied());
+        self.part_keys.lock().unwrap_or_else(PoisonError::into_inner).extend(&keys);
+        let mut found: Vec<Option<Files>> =
+            keys.par_iter().map(|&key| self.cached_part(key)).collect::<Result<_>>()?;
+        let mut missing: Vec<_> =
+            found.iter_mut().zip(parts.iter().zip(keys)).filter(|(files, _)| files.is_none()).collect();
+        let bytes = missing.iter().map(|(_, (part, _))| part.bytes()).sum();
+        Footprint { cache: bytes, results: 0 }.check(self.store, None, || Ok(0))?;
+
+        let (total, done) = (missing.len(), AtomicUsize::new(0));
+        progress(0, total)?;
+        let obtain = |files: &mut Option<Files>, part: &P, key: Digest| {
+            *files = Some(self.obtain_part(part, key)?);
+            progress(done.fetch_add(1, Relaxed) + 1, total)
+        };
+        missing.par_iter_mut().with_max_len(1).try_for_each(|(files, (part, key))| {
+            self.claims.claim(*key, Duration::ZERO).map_or(Ok(()), |_claim| obtain(files, part, *key))
+        })?;
+        // What is left was in another stage's hands.
+        for (files, (part, key)) in missing.into_iter().filter(|(files, _)| files.is_none()) {
+            let _claim = self.claims.claim(key, LONGEST_WAIT);
+            obtain(files, part, key)?;
+        }
+        Ok(found.into_iter().flatten().map(Stored::new).collect())
+    }
+}

@@ -1,0 +1,110 @@
+"""Times the engine, beside Snakemake where it does the same job: `python peers/benchmark_workflow.py`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import command
+
+LSSFLOW = str(command.BINARY)
+SNAKEFILE = """
+rule all:
+    input: expand("out/{i}.txt", i=range(999))
+
+rule root:
+    output: "root.txt"
+    shell: "echo 1 > {output}"
+
+rule leaf:
+    input: "root.txt"
+    output: "out/{i}.txt"
+    shell: "echo {wildcards.i} > {output}"
+"""
+GRIDS = {
+    "area × depth × shape noise": {
+        "survey.f_sky": (0.2, 0.5),
+        "survey.n_gal": (20, 40),
+        "survey.sigma_e": (0.25, 0.35),
+    },
+    "median redshift × two scale cuts": {
+        "stages.nz.z_median": (0.8, 1),
+        "survey.cuts.shear.ell_max": (300, 2000),
+        "survey.cuts.clustering.ell_max": (300, 2000),
+    },
+}
+
+
+def cost(folder: Path, *arguments: str) -> tuple[float, float]:
+    """CPU-seconds, and peak memory in MB."""
+    process = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+
+
+def best(folder: Path, *arguments: str) -> float:
+    return min(cost(folder, *arguments)[0] for _ in range(5))
+
+
+def write_stages(folder: Path, shape: str, count: int) -> None:
+    """quick.yaml has 16 stages. The chain is listed backwards, so that ordering it goes deep."""
+    lines = {
+        "noisy observations": "kind: observation, needs: [fiducial, covariance], noise: true, seed: {i}",
+        "redshift distributions": "kind: nz, z_median: {median}",
+        "a chain of samplers": "kind: mh, needs: [nz, priors, emulator, covariance, observation, {next}]",
+    }
+    last = count - 17
+    stages = (
+        lines[shape].format(i=i, median=0.8 + 0.2 * i / count, next="fisher" if i == last else f"s{i + 1}")
+        for i in range(last + 1)
+    )
+    text = "".join(f"  s{i}: {{{stage}}}\n" for i, stage in enumerate(stages))
+    (folder / "many.yaml").write_text(f"extends: quick.yaml\nstages:\n{text}")
+
+
+def no_op(folder: Path) -> None:
+    snakemake = [str(Path(sys.executable).with_name("snakemake")), "--cores=2"]
+    (folder / "Snakefile").write_text(SNAKEFILE)
+    cost(folder, *snakemake)
+    theirs = best(folder, *snakemake)
+    for shape in ["noisy observations", "redshift distributions"]:
+        write_stages(folder, shape, 1000)
+        cost(folder, LSSFLOW, "run", "many.yaml")
+        ours = best(folder, LSSFLOW, "run", "many.yaml")
+        print(f"no-op, 1,000 stages, {shape}: {ours:.3f} s; Snakemake {theirs:.2f} s; {theirs / ours:.0f}×")
+
+
+def planning(folder: Path) -> None:
+    for shape in ["noisy observations", "a chain of samplers"]:
+        for count in [1000, 10_000, 100_000]:
+            write_stages(folder, shape, count)
+            seconds, memory = cost(folder, LSSFLOW, "status", "many.yaml")
+            print(f"status, {count:,} stages, {shape}: {seconds:.2f} s, {memory:.0f} MB")
+
+
+def fisher_sweeps(folder: Path) -> None:
+    for name, axes in GRIDS.items():
+        grid = json.dumps({path: {"from": low, "to": high, "count": 10} for path, (low, high) in axes.items()})
+        (folder / "grid.yaml").write_text(f"extends: quick.yaml\nsweep: {{grids: {{g: {grid}}}}}")
+        arguments = [LSSFLOW, "sweep", "grid.yaml", "--target=fisher"]
+        (cold, memory), (again, _) = cost(folder, *arguments), cost(folder, *arguments)
+        print(f"Fisher sweep, 1,000 variants, {name}: {cold:.1f} s, {memory:.0f} MB; again {again:.2f} s")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copy(command.ROOT / "pipelines/quick.yaml", folder)
+        cost(folder, LSSFLOW, "run", "quick.yaml")
+        fisher_sweeps(folder)
+        no_op(folder)
+        planning(folder)
+
+
+if __name__ == "__main__":
+    main()

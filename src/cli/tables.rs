@@ -1,0 +1,68 @@
+//! The tables that end a run and a sweep.
+
+use lssflow::engine::{Report, Status};
+use lssflow::stages::comparison_table::Table;
+use lssflow::stages::summary::{self, Constraint, Summary};
+
+use super::columns;
+
+const MOST_LINES: usize = 100;
+
+pub fn comparison(table: &Table) -> String {
+    let lines = table.text();
+    let mut text = format!("\n{}", columns(&lines[..lines.len().min(MOST_LINES + 1)]));
+    if lines.len() > MOST_LINES + 1 {
+        text += &format!("… and {} more lines in comparison/table.csv\n", lines.len() - MOST_LINES - 1);
+    }
+    if table.has_limited() {
+        text += &format!("{}\n", Table::LIMITED_NOTE);
+    }
+    text + "\n" + &table.reuse()
+}
+
+/// One column for each stage with a summary among `files`.
+pub fn constraints(reports: &[Report], files: &[Option<Vec<u8>>]) -> String {
+    let finished =
+        reports.iter().zip(files).filter(|(report, _)| matches!(report.status, Status::Ran | Status::Cached));
+    let summaries: Vec<(&String, Summary)> = finished
+        .filter_map(|(report, file)| Some((&report.name, serde_json::from_slice(file.as_ref()?).ok()?)))
+        .collect();
+    if summaries.is_empty() {
+        return String::new();
+    }
+    let mut names: Vec<&String> = Vec::new();
+    for (name, _) in summaries.iter().flat_map(|(_, summary)| &summary.parameters) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    let heading = ["parameter", "truth"]
+        .map(String::from)
+        .into_iter()
+        .chain(summaries.iter().map(|(stage, _)| stage.to_string()));
+    let rows = names.into_iter().map(|name| {
+        let constraints: Vec<Option<Constraint>> =
+            summaries.iter().map(|(_, summary)| summary.get(name)).collect();
+        let digits = summary::decimals(constraints.iter().flatten().copied());
+        let truth = constraints.iter().flatten().rev().find_map(|constraint| constraint.truth);
+        let cells = constraints.iter().zip(&summaries).map(|(constraint, (_, summary))| {
+            constraint.map_or("-".into(), |constraint| constraint.to_text(digits) + summary.mark())
+        });
+        [name.clone(), truth.map_or("-".into(), |truth| format!("{truth:.digits$}"))]
+            .into_iter()
+            .chain(cells)
+            .collect()
+    });
+    let limited = summaries.iter().filter(|(_, summary)| !summary.limited_by_prior.is_empty());
+    let notes = limited.map(|(stage, summary)| {
+        format!(
+            "* The prior box limits {stage}: it presses against the bounds of {}.\n",
+            summary.limited_by_prior.join(", ")
+        )
+    });
+    format!(
+        "\n{}{}",
+        columns(&[heading.collect()].into_iter().chain(rows).collect::<Vec<_>>()),
+        notes.collect::<String>()
+    )
+}

@@ -1,0 +1,205 @@
+//! For every kind of stage, a key changes exactly when something that decides the result does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lssflow::engine::schema;
+use lssflow_numerics::random::Stream;
+use serde_json::{Value, json};
+
+use crate::project::{Project, Stages};
+
+const KINDS: &str = "nz fiducial covariance observation fisher priors emulator emulator_check simulations pca train posterior coverage mh nested report";
+
+/// A change, with `#` for a number drawn from the range, and the stages that read it.
+const CHANGES: &[(&str, [f64; 2], &str)] = &[
+    ("seed=#", [2.0, 900.0], "simulations train coverage mh nested"),
+    ("survey.f_sky=#", [0.2, 0.3], "covariance"),
+    ("survey.n_gal=#", [20.0, 28.0], "covariance"),
+    ("survey.sigma_e=#", [0.2, 0.28], "covariance"),
+    ("survey.probes=[shear,cross]", [0.0; 2], "covariance"),
+    ("survey.cuts.shear.ell_max=#", [200.0, 500.0], "covariance"),
+    ("survey.cuts.cross.ell_min=#", [50.0, 200.0], "covariance"),
+    ("survey.cuts.clustering.pairs=auto", [0.0; 2], "covariance"),
+    ("survey.cuts.spectra.GL_2_1.ell_max=#", [100.0, 500.0], "covariance"),
+    ("model.ell.max=#", [800.0, 990.0], "fiducial fisher emulator_check simulations coverage mh nested"),
+    ("model.z.min=#", [0.02, 0.05], "fiducial fisher emulator_check simulations coverage mh nested"),
+    ("model.z.max=#", [4.1, 5.0], "fiducial fisher emulator emulator_check simulations coverage mh nested"),
+    (
+        "model.precision.solver.k_max=#",
+        [6.0, 9.0],
+        "fiducial fisher emulator emulator_check simulations coverage mh nested",
+    ),
+    (
+        "parameters.H0=#",
+        [68.0, 72.0],
+        "fiducial fisher priors emulator emulator_check simulations coverage mh nested",
+    ),
+    ("parameters.A_IA=#", [0.5, 1.5], "fiducial fisher priors emulator_check simulations coverage mh nested"),
+    ("parameters.n_s.fiducial=#", [0.97, 0.99], "fiducial fisher priors emulator_check"),
+    ("parameters.n_s.prior=[0.9,#]", [0.98, 0.999], "priors"),
+    ("parameters.n_s.range=[0.9,#]", [0.97, 0.99], "priors"),
+    ("parameters.n_s.label=n#", [1.0, 9.0], "posterior coverage mh nested report"),
+    ("stages.nz.z_median=#", [0.7, 0.85], "nz"),
+    ("stages.nz.edges=[0.01,#,3] --set stages.nz.bins=null", [0.6, 0.8], "nz"),
+    ("stages.nz.range=[#,3]", [0.1, 0.2], "nz"),
+    ("stages.nz.photo_z.sigma_b=#", [0.06, 0.1], "nz"),
+    ("stages.observation.noise=true --set stages.observation.seed=#", [2.0, 900.0], "observation"),
+    ("stages.observation.at.n_s=#", [0.961, 0.963], "observation"),
+    ("stages.priors.box.n_s=[0.93,#]", [0.98, 0.99], "priors"),
+    ("stages.train.parameters=[n_s]", [0.0; 2], "train"),
+    ("stages.train.hidden=[#]", [8.0, 30.0], "train"),
+    ("stages.report.title=t#", [1.0, 9.0], "report"),
+    ("stages.mh.covmat=first.covmat", [0.0; 2], "mh"),
+];
+
+fn pick<'a, T>(items: &'a [T], stream: &mut Stream) -> &'a T {
+    &items[(stream.uniform() * items.len() as f64) as usize]
+}
+
+/// Whole if both ends are.
+fn draw((change, [low, high], _): &(&str, [f64; 2], &str), stream: &mut Stream) -> String {
+    let number = stream.between(*low, *high);
+    change.replace(
+        '#',
+        &if low.fract() == 0.0 && high.fract() == 0.0 { number.round() } else { number }.to_string(),
+    )
+}
+
+fn finished_project() -> Project {
+    let project = Project::new();
+    project.write("first.covmat", "# n_s b_1\n1e-5 0\n0 1e-5\n");
+    project.run("");
+    project
+}
+
+/// The stages whose own settings are the reason to rerun them, and those that must not rerun.
+/// Every other one waits on a stage upstream.
+fn assert_reruns(project: &Project, change: &str, readers: &str) {
+    let output = project.call(&format!("status p.yaml --json --set {change}"));
+    assert_eq!(output.code, 0, "{change}: {}", output.stderr);
+    let stages = Stages::parse(&output.stdout);
+    let is_own = |name: &&str| {
+        let reason = stages.get(name)["reason"].as_str().unwrap();
+        stages.get(name)["status"] != "cached"
+            && !reason.contains("(if that changes")
+            && !reason.contains("(through")
+    };
+    assert_eq!(KINDS.split(' ').filter(is_own).collect::<Vec<_>>().join(" "), readers, "{change}");
+    let waits = |name: &&str| stages.get(name)["status"] != "cached" && !is_own(name);
+    assert!(KINDS.split(' ').filter(waits).all(|name| stages.get(name)["key"].is_null()), "{change}");
+}
+
+/// Another valid value for a setting with a number, a flag or a choice.
+fn another_value(setting: &Value, stream: &mut Stream) -> Option<Value> {
+    let has_type = |name: &str| {
+        setting["type"] == name
+            || setting["type"].as_array().is_some_and(|types| types.contains(&name.into()))
+    };
+    if let Some(choices) = setting["enum"].as_array() {
+        return Some(pick(&choices[1..], stream).clone());
+    } else if has_type("boolean") {
+        return Some((setting["default"] != true).into());
+    }
+    let low = setting["minimum"].as_f64()?;
+    let value = stream.between(low, setting["maximum"].as_f64().unwrap_or(1e6).min(low + 1e4));
+    Some(if has_type("integer") { json!(value.ceil() as u64) } else { json!(value) })
+}
+
+#[test]
+fn each_setting_changes_the_keys_of_its_readers_and_no_others() {
+    let (project, mut stream) = (finished_project(), Stream::new(1, "keys", 0));
+    let kinds = lssflow::stages::registry().kinds;
+    assert_eq!(kinds.iter().map(|kind| kind.name).collect::<Vec<_>>().join(" "), KINDS);
+    for _ in 0..3 {
+        CHANGES.iter().for_each(|change| assert_reruns(&project, &draw(change, &mut stream), change.2));
+        // The schemas list the settings, so that a new one cannot be left out.
+        for kind in &kinds {
+            for (name, setting) in (kind.schema)()["properties"].as_object().into_iter().flatten() {
+                let path = format!("stages.{}.{name}", kind.name);
+                let is_listed =
+                    CHANGES.iter().any(|change| change.0.contains(&path)) || path == "stages.nz.file";
+                if !is_listed {
+                    let value = another_value(setting, &mut stream)
+                        .unwrap_or_else(|| panic!("add {path} to CHANGES"));
+                    assert_reruns(&project, &format!("{path}={value}"), kind.name);
+                }
+            }
+        }
+    }
+}
+
+/// A value in YAML, with keys in a random order and numbers in a random spelling.
+fn respell(value: &Value, stream: &mut Stream) -> String {
+    match value {
+        Value::Object(map) => {
+            let entries = map.iter().map(|(key, value)| {
+                (stream.uniform().to_bits(), format!("{key}: {}", respell(value, stream)))
+            });
+            let entries: BTreeMap<u64, String> = entries.collect();
+            format!(
+                "{{{}}}",
+                entries
+                    .into_values()
+                    .collect::<Vec<_>>()
+                    .join(pick::<&str>(&[", ", ",  # note\n  "], stream))
+            )
+        }
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(|item| respell(item, stream)).collect::<Vec<_>>().join(", "))
+        }
+        Value::Number(number) => pick(
+            &[
+                number.to_string(),
+                format!("{:e}", number.as_f64().unwrap()),
+                format!("{:?}", number.as_f64().unwrap()),
+            ],
+            stream,
+        )
+        .clone(),
+        other => other.to_string(),
+    }
+}
+
+#[test]
+fn order_spelling_and_spelt_out_defaults_change_no_key() {
+    let (project, mut stream) = (finished_project(), Stream::new(2, "respelling", 0));
+    let tiny: Value = serde_saphyr::from_str(crate::project::TINY).unwrap();
+    let shared = [(String::new(), schema::schema_of::<lssflow::stages::Analysis>())];
+    let schemas = lssflow::stages::registry()
+        .kinds
+        .into_iter()
+        .map(|kind| (format!("stages.{}.", kind.name), (kind.schema)()));
+    let defaults: Vec<(String, String)> = (schemas.chain(shared))
+        .flat_map(|(prefix, schema)| {
+            schema::settings(schema)
+                .into_iter()
+                .filter_map(move |setting| Some((prefix.clone() + &setting.name, setting.default?)))
+        })
+        .filter(|(path, _)| tiny.pointer(&format!("/{}", path.replace('.', "/"))).is_none())
+        .collect();
+    assert!(defaults.len() > 30);
+    for _ in 0..30 {
+        project.write("p.yaml", &respell(&tiny, &mut stream));
+        let spelt = defaults
+            .iter()
+            .filter(|_| stream.uniform() < 0.5)
+            .map(|(path, value)| format!(" --set {path}={value}"));
+        let output = project.call(&format!("status p.yaml --json{}", spelt.collect::<String>()));
+        assert_eq!(output.code, 0, "{}", output.stderr);
+        assert_eq!(Stages::parse(&output.stdout).with("skipped"), "");
+    }
+}
+
+/// An empty cache is the oracle: a stale hit anywhere, in a stage or a part, would show in the bytes.
+#[test]
+fn a_warm_cache_gives_the_bytes_of_an_empty_one() {
+    let (warm, mut stream) = (finished_project(), Stream::new(3, "stale hits", 0));
+    for _ in 0..6 {
+        let changes = [(); 2].map(|()| pick(&CHANGES[..20], &mut stream));
+        let options: BTreeSet<String> =
+            changes.iter().map(|change| format!(" --set {}", draw(change, &mut stream))).collect();
+        let (cold, command) = (Project::new(), format!("run p.yaml{}", String::from_iter(options)));
+        assert_eq!(warm.call(&command).code, cold.call(&command).code);
+        assert!(cold.results().len() > 80 && warm.results() == cold.results(), "{command}");
+    }
+}
