@@ -89,7 +89,9 @@ def planning(folder: Path) -> None:
 
 def fisher_sweeps(folder: Path) -> None:
     for name, axes in GRIDS.items():
-        grid = json.dumps({path: {"from": low, "to": high, "count": 10} for path, (low, high) in axes.items()})
+        grid = json.dumps(
+            {path: {"from": low, "to": high, "count": 10} for path, (low, high) in axes.items()}
+        )
         (folder / "grid.yaml").write_text(f"extends: quick.yaml\nsweep: {{grids: {{g: {grid}}}}}")
         arguments = [LSSFLOW, "sweep", "grid.yaml", "--target=fisher"]
         (cold, memory), (again, _) = cost(folder, *arguments), cost(folder, *arguments)

@@ -1,5 +1,6 @@
 //! Objects, records and bookmarks on disk. docs/cache.md describes the layout.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -81,7 +82,7 @@ impl Store {
 
     pub(crate) fn path(&self, folder: &str, digest: Digest) -> PathBuf {
         let hex = digest.to_string();
-        self.root.join(folder).join(&hex[..2]).join(&hex[2..])
+        self.root.join([folder, &hex[..2], &hex[2..]].join("/"))
     }
 
     pub fn root(&self) -> &Path {
@@ -162,11 +163,23 @@ impl Store {
 
     /// The record's body, if every object that it lists is present. Reads none of them.
     pub fn lookup<T: DeserializeOwned>(&self, key: Digest) -> Result<Option<T>> {
+        self.lookup_among(key, &mut HashSet::new())
+    }
+
+    /// As [`Store::lookup`], without looking again for the objects found `present` before.
+    pub fn lookup_among<T: DeserializeOwned>(
+        &self,
+        key: Digest,
+        present: &mut HashSet<Object>,
+    ) -> Result<Option<T>> {
         let Some(record) = self.record(key)? else { return Ok(None) };
         for object in &record.objects {
+            if present.contains(object) {
+                continue;
+            }
             let path = self.path("objects", object.digest);
             match fs::metadata(&path) {
-                Ok(file) if file.len() == object.size => {}
+                Ok(file) if file.len() == object.size => _ = present.insert(*object),
                 Ok(_) => return self.set_aside(&path, object.digest).map(|()| None),
                 Err(_) => return Ok(None),
             }

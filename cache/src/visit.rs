@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::holder::{is_running, this_process};
 use crate::lease::SILENCE;
-use crate::store::{read_if_present, seal, unseal};
+use crate::store::{seal, unseal};
 use crate::{Digest, Lease, LeaseWaiter, Result, Store, remove_litter};
 
 /// A pipeline file with its results folder.
@@ -40,7 +40,10 @@ impl Project {
 /// A run's use of the store. No clean-up removes what it has noted.
 pub struct Visit<'a> {
     store: &'a Store,
+    /// As it was before this run.
     project: Project,
+    /// Whether the project's last run went to its end.
+    is_settled: bool,
     /// `None` in a cache that cannot be written, which still serves results.
     journal: Option<Lease>,
 }
@@ -65,9 +68,15 @@ impl Store {
         LeaseWaiter::new(self.root.join("leases/gc"))
     }
 
+    fn project(&self, id: Digest) -> Option<Project> {
+        unseal(&fs::read(self.path("projects", id)).ok()?)
+    }
+
     /// Starts a run of `file` into `out`, once any clean-up in progress has ended or `stop` is set.
     pub fn visit(&self, file: String, out: String, stop: &AtomicBool) -> Visit<'_> {
         let project = Project { file, out, ..Project::default() };
+        let project = self.project(project.id()).unwrap_or(project);
+        let is_settled = !self.journals(SystemTime::now()).iter().any(|journal| journal.is_of(&project));
         let journal = || {
             self.create().ok()?;
             let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_nanos();
@@ -83,7 +92,7 @@ impl Store {
             std::thread::sleep(Duration::from_millis(20));
         }
         remove_litter(&self.root.join("tmp"));
-        Visit { store: self, project, journal }
+        Visit { store: self, project, is_settled, journal }
     }
 
     /// `now` is by the file system's clock.
@@ -120,6 +129,11 @@ fn touch(path: &Path) {
 }
 
 impl Visit<'_> {
+    /// Whether a stage ended the project's last run with this key.
+    pub fn is_as_before(&self, stage: &str, key: Digest) -> bool {
+        self.is_settled && self.project.latest.get(stage) == Some(&key)
+    }
+
     /// Claims records, present or to come, and dates their last use.
     pub fn note(&self, keys: impl IntoIterator<Item = Digest>) {
         let Some(journal) = &self.journal else { return };
@@ -140,7 +154,7 @@ impl Visit<'_> {
     ) -> Result<()> {
         let Some(mut journal) = self.journal.take() else { return Ok(()) };
         let path = self.store.path("projects", self.project.id());
-        let old: Project = read_if_present(&path)?.and_then(|bytes| unseal(&bytes)).unwrap_or_default();
+        let old: Project = self.store.project(self.project.id()).unwrap_or_default();
         let updated = |old: &BTreeMap<String, Digest>| {
             let known =
                 stages.iter().filter_map(|(name, key)| Some((name.clone(), key.or(old.get(name).copied())?)));

@@ -2,8 +2,8 @@
 
 use std::f64::consts::SQRT_2;
 
+use lssflow_numerics::linspace;
 use lssflow_numerics::special::normal_cdf;
-use lssflow_numerics::{bisect, linspace};
 use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -147,26 +147,34 @@ impl Sample {
         1.0 - (1.0 + t) * (-t).exp()
     }
 
+    /// By Newton's method on t − ln(1 + t) = −ln(1 − share), which is convex, from above.
+    fn quantile(&self, share: f64) -> f64 {
+        let goal = -(-share.min(1.0 - f64::EPSILON)).ln_1p();
+        let step = |t: f64, _| if t > 1e-6 { t - (t - t.ln_1p() - goal) * (1.0 + t) / t } else { t };
+        (0..5).fold(goal + (2.0 * goal).sqrt(), step).powf(2.0 / 3.0) * self.z_median / SQRT_2
+    }
+
+    /// Whether each bin is sure to have galaxies, and almost none beyond `z_max`, short of tabulating it.
+    pub fn is_plainly_within(&self, edges: &[f64], photo_z: &PhotoZ, z_max: f64) -> bool {
+        let below: Vec<f64> = edges.iter().map(|&edge| self.share_below(edge)).collect();
+        let is_faithful = photo_z.c_b == 1.0 && photo_z.z_b.abs() <= 0.05 && photo_z.f_out <= 0.3;
+        let least = (1.0 - self.share_below(z_max)).max(1e-9) / 4e-4;
+        is_faithful && below.windows(2).all(|pair| pair[1] - pair[0] > least)
+    }
+
     /// Edges that split the sample between two redshifts into equal parts.
     pub fn equal_edges(&self, bins: usize, [low, high]: [f64; 2]) -> Vec<f64> {
         let shares = linspace(self.share_below(low), self.share_below(high), bins + 1);
-        let mut edges: Vec<f64> =
-            shares.map(|share| bisect(low, high, |z| self.share_below(z) - share)).collect();
+        let mut edges: Vec<f64> = shares.map(|share| self.quantile(share).clamp(low, high)).collect();
         (edges[0], edges[bins]) = (low, high);
         edges
     }
 
     /// Bins in photometric redshift, each with the sample's share between its edges.
     pub fn bins(&self, edges: &[f64], photo_z: &PhotoZ) -> Result<RedshiftBins> {
-        self.tabulate(edges, photo_z, 1000.0)
-    }
-
-    /// As [`Sample::bins`], on another number of nodes for each unit of redshift.
-    pub fn tabulate(&self, edges: &[f64], photo_z: &PhotoZ, nodes_per_unit: f64) -> Result<RedshiftBins> {
         // Less than 10⁻⁸ of the sample lies beyond 5.6 medians.
         let last = (5.6 * self.z_median).max(edges[edges.len() - 2] + 1.0);
-        let z: Vec<f64> =
-            (0..=(last * nodes_per_unit).ceil() as usize).map(|i| i as f64 / nodes_per_unit).collect();
+        let z: Vec<f64> = (0..=(last * 1e3).ceil() as usize).map(|i| i as f64 / 1e3).collect();
         let mut density = Array2::zeros((edges.len() - 1, z.len()));
         for (mut column, &z) in density.columns_mut().into_iter().zip(&z) {
             let parent = z * z * (-self.exponent(z)).exp();

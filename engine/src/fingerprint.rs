@@ -1,5 +1,5 @@
-//! All that decides a result, as one flat table. The key is its hash and the reason for a rerun is
-//! its difference from the last one, so the two cannot disagree.
+//! All that decides a result. The key is its hash and the reason for a rerun is its difference from
+//! the last one, both from the same bytes, so the two cannot disagree. It unpacks to a flat table.
 //!
 //! | Entries | Hold |
 //! |---|---|
@@ -21,24 +21,31 @@ pub struct Fingerprint(BTreeMap<String, String>);
 
 /// A stage's fingerprint without its inputs, as one string, since a graph may hold very many.
 pub struct Packed {
+    kind: &'static str,
+    code: Code,
+    /// A JSON list of values, each with settings.
     json: Box<str>,
     digest: Digest,
 }
 
 impl Packed {
-    pub fn new(fingerprint: &Fingerprint) -> Self {
-        let json = serde_json::to_string(fingerprint).expect("maps with text keys serialise");
-        Self { digest: Digest::of(json.as_bytes()), json: json.into() }
+    pub fn new(kind: &'static str, code: Code, settings: &impl Serialize) -> serde_json::Result<Self> {
+        let json = serde_json::to_string(settings)?;
+        let sources = code.iter().flat_map(|&(name, digest)| [name, digest]);
+        let text = [kind].into_iter().chain(sources).chain([json.as_str()]).collect::<Vec<_>>().join("\n");
+        Ok(Self { kind, code, digest: Digest::of(text.as_bytes()), json: json.into() })
     }
 
     pub fn key_with(&self, inputs: &Fingerprint) -> Digest {
-        digest_of(&(self.digest, inputs))
+        if inputs.0.is_empty() { self.digest } else { digest_of(&(self.digest, inputs)) }
     }
 
-    pub fn unpack_with(&self, inputs: Fingerprint) -> Fingerprint {
-        let Fingerprint(mut table) = serde_json::from_str(&self.json).expect("written by `new`");
-        table.extend(inputs.0);
-        Fingerprint(table)
+    pub fn unpack_with(&self, mut table: Fingerprint) -> Fingerprint {
+        let code = self.code.iter().map(|(name, digest)| (format!("code:{name}"), digest.to_string()));
+        table.0.extend(code.chain([("kind".into(), self.kind.into())]));
+        let settings: Vec<Value> = serde_json::from_str(&self.json).expect("written by `new`");
+        settings.iter().for_each(|settings| table.flatten("", settings));
+        table
     }
 
     /// Every entry but the kind. Values are JSON, except the digests of code.
@@ -60,15 +67,6 @@ pub fn digest_of(value: &impl Serialize) -> Digest {
 }
 
 impl Fingerprint {
-    pub fn new(kind: &str, code: Code) -> Self {
-        let code = code.iter().map(|(name, digest)| (format!("code:{name}"), digest.to_string()));
-        Self(code.chain([("kind".into(), kind.into())]).collect())
-    }
-
-    pub fn add_settings(&mut self, settings: &Value) {
-        self.flatten("", settings);
-    }
-
     fn flatten(&mut self, path: &str, value: &Value) {
         match value {
             Value::Null => {}
@@ -77,20 +75,13 @@ impl Fingerprint {
                     self.flatten(&if path.is_empty() { key.clone() } else { format!("{path}.{key}") }, value);
                 }
             }
-            leaf => assert!(
-                self.0.insert(path.to_owned(), leaf.to_string()).is_none(),
-                "`{path}` is in a key twice"
-            ),
+            leaf => drop(self.0.insert(path.to_owned(), leaf.to_string())),
         }
     }
 
     /// `None` stands for an artefact that has yet to be made.
     pub fn add_input(&mut self, artefact: &str, digest: Option<Digest>) {
         self.0.insert(format!("input:{artefact}"), digest.map_or("pending".into(), String::from));
-    }
-
-    pub fn key(&self) -> Digest {
-        digest_of(self)
     }
 
     pub fn changes_since(&self, old: &Self) -> Vec<Change> {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::sync::OnceLock;
+
 use indexmap::IndexMap;
 use lssflow_cache::{Digest, Object};
 use serde::{Deserialize, Serialize};
@@ -20,6 +22,9 @@ pub struct Outcome {
     pub headlines: IndexMap<String, Headline>,
     pub notes: Vec<String>,
     pub failed_check: Option<String>,
+    /// Of each artefact. Many stages may read one.
+    #[serde(skip)]
+    digests: OnceLock<Vec<Digest>>,
 }
 
 /// A number that sums up part of a result.
@@ -36,6 +41,11 @@ pub struct Headline {
 impl Outcome {
     pub fn artefact<T: Artefact>(&self) -> Option<Stored<T>> {
         self.artefacts.get(T::NAME).cloned().map(Stored::new)
+    }
+
+    pub(crate) fn artefact_digest(&self, name: &str) -> Option<Digest> {
+        let position = self.artefacts.keys().position(|other| other == name)?;
+        Some(self.digests.get_or_init(|| self.artefacts.values().map(digest_of).collect())[position])
     }
 
     pub(crate) fn objects(&self) -> Vec<Object> {

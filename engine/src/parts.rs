@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::artefact::Files;
-use crate::fingerprint::Fingerprint;
+use crate::fingerprint::Packed;
 use crate::{Artefact, Context, Footprint, Part, Stored, Writer};
 
 /// After this, a stage computes a part itself. The other's thread may be waiting for this one.
@@ -86,11 +86,9 @@ impl Context<'_> {
         parts: &[P],
         progress: impl Fn(usize, usize) -> Result<()> + Sync,
     ) -> Result<Vec<Stored<P::Output>>> {
-        let keys = parts.par_iter().map(|part| {
-            let mut fingerprint = Fingerprint::new(P::KIND, P::CODE);
-            fingerprint.add_settings(&serde_json::to_value(part)?);
-            Ok(fingerprint.key())
-        });
+        let keys = parts
+            .par_iter()
+            .map(|part| Ok(Packed::new(P::KIND, P::CODE, &[part])?.key_with(&Default::default())));
         let keys: Vec<Digest> = keys.collect::<Result<_>>()?;
         self.visit.note(keys.iter().copied());
         self.part_keys.lock().unwrap_or_else(PoisonError::into_inner).extend(&keys);

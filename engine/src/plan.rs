@@ -1,10 +1,10 @@
 //! Which stages are cached, and why the others must run.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
-use lssflow_cache::{Digest, Store};
+use lssflow_cache::{Digest, Object, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::fingerprint::{Change, Fingerprint, digest_of};
@@ -49,12 +49,13 @@ impl Plan {
     /// Reads records only, never bulk data.
     pub fn new(pipeline: &Pipeline, store: &Store) -> Result<Self> {
         let (mut prospects, mut cached) = (Vec::<Prospect>::new(), HashMap::<Digest, Prospect>::new());
+        let mut present = HashSet::new();
         for node in &pipeline.nodes {
             let stage = Wired::new(pipeline, node, |producer| &prospects[producer]);
             let key = stage.key();
             let prospect = match key.and_then(|key| cached.get(&key)) {
                 Some(twin) => twin.clone(),
-                None => stage.assess(key, store)?,
+                None => stage.assess(key, store, &mut present)?,
             };
             cached.extend(key.filter(|_| prospect.is_cached()).map(|key| (key, prospect.clone())));
             prospects.push(prospect);
@@ -86,7 +87,7 @@ impl Prospect {
         match need.scope {
             Scope::Sweep if self.has_failed => Some(digest_of(&self.reason)),
             Scope::Lineage | Scope::Sweep => self.key.filter(|_| self.is_cached()),
-            _ => self.outcome()?.artefacts.get(need.artefact).map(digest_of),
+            _ => self.outcome()?.artefact_digest(need.artefact),
         }
     }
 }
@@ -135,8 +136,14 @@ impl<'a> Wired<'a> {
         format!("{}/{}", self.pipeline.name, self.node.slot())
     }
 
-    pub fn assess(&self, key: Option<Digest>, store: &Store) -> Result<Prospect> {
-        let record = key.map(|key| store.lookup(key)).transpose()?.flatten().map(Arc::new);
+    /// `present` holds the objects already seen in the store.
+    pub fn assess(
+        &self,
+        key: Option<Digest>,
+        store: &Store,
+        present: &mut HashSet<Object>,
+    ) -> Result<Prospect> {
+        let record = key.map(|key| store.lookup_among(key, present)).transpose()?.flatten().map(Arc::new);
         let (reason, causes) = match &record {
             Some(_) => ("up to date".into(), vec![]),
             None if self.node.pin == Pin::Awaited => {

@@ -185,7 +185,8 @@ impl Scheduler<'_> {
         if self.run.stop.load(Relaxed) {
             return Err(skipped(Interrupted.to_string()));
         }
-        let Some(key) = stage.key() else {
+        let still_holds = planned.is_cached() && stage.producers.iter().all(|producer| !producer.has_failed);
+        let Some(key) = planned.key.filter(|_| still_holds).or_else(|| stage.key()) else {
             let lacking = stage.lacking().map(|producer| format!("`{}` did not finish", producer.name));
             return Err(skipped(lacking.unwrap_or_else(|| planned.reason.clone())));
         };

@@ -73,7 +73,7 @@ impl Scheduler<'_> {
             Some(prospect) => prospect.clone(),
             None => {
                 self.visit.note([*key]);
-                stage.assess(Some(*key), store)?
+                stage.assess(Some(*key), store, &mut Default::default())?
             }
         };
         let record = match prospect.record.take() {
@@ -84,8 +84,10 @@ impl Scheduler<'_> {
         if let Some(verdict) = &record.outcome.failed_check {
             (report.status, report.reason) = (Status::Failed, verdict.clone());
         }
-        // A read-only cache still serves results; it just cannot explain the next change.
-        store.set_bookmark(&stage.bookmark(), *key).ok();
+        if turn.cached.is_none() || !self.visit.is_as_before(&stage.node.slot(), *key) {
+            // A read-only cache still serves results; it just cannot explain the next change.
+            store.set_bookmark(&stage.bookmark(), *key).ok();
+        }
 
         prospect.record = Some(record);
         Ok(prospect)

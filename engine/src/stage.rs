@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::fingerprint::{Fingerprint, Packed};
+use crate::fingerprint::Packed;
 use crate::{Artefact, Context, Footprint, Invalid, Setup, schema};
 
 /// The name and digest of each source behind a result.
@@ -71,7 +71,8 @@ impl Need {
 
 /// A kind of stage. The type itself is the stage's settings, and its doc comments are their help.
 ///
-/// [`Stage::run`] sees only the settings, the view and the inputs. All three are in the key.
+/// [`Stage::run`] sees only the settings, the view and the inputs. All three are in the key,
+/// as they serialise, so their maps must be sorted ones.
 pub trait Stage: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const KIND: &'static str;
     const CODE: Code;
@@ -159,12 +160,10 @@ impl<S: Sections> Registry<S> {
 fn prepare<T: Stage>(settings: Value, setup: &Setup<T::Sections>) -> Prepared<T::Sections> {
     let mut stage: T = schema::decode(settings, &["kind", "needs"])?;
     let view = stage.prepare(setup)?;
-    let mut fingerprint = Fingerprint::new(T::KIND, T::CODE);
-    for value in [serde_json::to_value(&stage), serde_json::to_value(&view)] {
-        fingerprint.add_settings(&value.map_err(|error| Invalid::setting("", error))?);
-    }
+    let fingerprint =
+        Packed::new(T::KIND, T::CODE, &(&stage, &view)).map_err(|error| Invalid::setting("", error))?;
     let reads = T::NEEDS.iter().copied().filter(|need| stage.reads(&view, need.artefact)).collect();
     let (outline, footprint) = (stage.outline(&view, setup), stage.footprint(setup));
     let work = Box::new(move |context: &Context| stage.run(&view, context));
-    Ok((Job { fingerprint: Packed::new(&fingerprint), footprint, reads, work }, outline))
+    Ok((Job { fingerprint, footprint, reads, work }, outline))
 }

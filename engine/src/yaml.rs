@@ -237,9 +237,28 @@ mod tests {
 
     #[test]
     fn what_is_written_reads_back_the_same() {
-        let texts = ["0123456789012345", "12e4567890123456", "1e3", "50_000", "yes", "null", "~", "", " a", "a: b", "a, b", "#x", r"\rm {b}", "é\n", "<<", "-", "0x1F"];
+        let texts = [
+            "0123456789012345",
+            "12e4567890123456",
+            "1e3",
+            "50_000",
+            "yes",
+            "null",
+            "~",
+            "",
+            " a",
+            "a: b",
+            "a, b",
+            "#x",
+            r"\rm {b}",
+            "é\n",
+            "<<",
+            "-",
+            "0x1F",
+        ];
         let long = "word ".repeat(60);
-        let by_key: serde_json::Map<_, _> = texts.iter().map(|text| (text.to_string(), json!(text))).collect();
+        let by_key: serde_json::Map<_, _> =
+            texts.iter().map(|text| (text.to_string(), json!(text))).collect();
         let value = json!({"flow": texts, "block": by_key, "small": {"a, b": "1e999"}, "long": long, "numbers": [0.1, 1e-300, 3.0567999999999995, -2], "empty": {}});
         let source = Source { name: String::new(), text: to_yaml(&value), folder: Default::default() };
         assert_eq!(Entry::parse(&source, 0, 0).unwrap().value(), value, "{}", source.text);

@@ -144,5 +144,8 @@ pub fn run(options: &Options, as_sweep: bool, display: &Display) -> Result<ExitC
     }
     let session = Session::run_as_asked(study, options, display)?;
     let printed = print(&session.text(options.json)?);
-    session.conclude().map_or(printed, Ok)
+    let code = session.conclude();
+    // Freeing a large graph takes a tenth of a run that has nothing to do.
+    std::mem::forget(session);
+    code.map_or(printed, Ok)
 }

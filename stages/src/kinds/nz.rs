@@ -44,9 +44,10 @@ pub struct Settings {
 pub struct View {
     /// The digest of the table's numbers, so that reformatting it reruns nothing.
     file: Option<Digest>,
-    /// The table, or else a rough tabulation of the formula, for the checks.
     #[serde(skip)]
-    bins: Arc<RedshiftBins>,
+    count: usize,
+    #[serde(skip)]
+    table: Option<Arc<RedshiftBins>>,
 }
 
 impl Settings {
@@ -71,10 +72,8 @@ impl Settings {
                 return Err(refuse(&format!("it has {} bins, and the limit is {MAX_BINS}", density.nrows())));
             }
             let file = Some(digest_of(&(&z, density.iter().collect::<Vec<_>>())));
-            Ok(View {
-                file,
-                bins: RedshiftBins::from_table(z, density).map_err(|error| refuse(&error))?.into(),
-            })
+            let table = RedshiftBins::from_table(z, density).map_err(|error| refuse(&error))?;
+            Ok(View { file, count: table.count(), table: Some(table.into()) })
         })?;
         Ok(View::clone(&view))
     }
@@ -99,14 +98,14 @@ impl Settings {
         let edges = self.edges.get_or_insert_with(|| sample.equal_edges(self.bins.unwrap_or(10), range));
         let photo_z = self.photo_z.get_or_insert_default();
 
-        // Narrow bins can fall between rough nodes.
-        let bins = setup.shared(&(sample.z_median, &edges, &photo_z), || {
-            sample
-                .tabulate(edges, photo_z, 10.0)
-                .or_else(|_| sample.bins(edges, photo_z))
-                .map_err(|error| Invalid::setting(key, error))
-        })?;
-        Ok(View { file: None, bins })
+        let z_max = setup.sections.model.z.max;
+        if !sample.is_plainly_within(edges, photo_z, z_max) {
+            setup.shared(&(sample.z_median, &edges, &photo_z, z_max), || {
+                let bins = sample.bins(edges, photo_z).map_err(|error| Invalid::setting(key, error))?;
+                bins.check_within(z_max).map_err(|error| Invalid::setting("", error))
+            })?;
+        }
+        Ok(View { file: None, count: edges.len() - 1, table: None })
     }
 }
 
@@ -123,8 +122,11 @@ impl Stage for Settings {
             Some(name) => self.read_table(name, setup)?,
             None => self.apply_formula(setup)?,
         };
-        let (model, bins) = (&setup.sections.model, view.bins.count());
-        view.bins.check_within(model.z.max).map_err(|error| Invalid::setting("", error))?;
+        let (model, bins) = (&setup.sections.model, view.count);
+        view.table
+            .iter()
+            .try_for_each(|table| table.check_within(model.z.max))
+            .map_err(|error| Invalid::setting("", error))?;
         let entries = DataLayout::new([bins; 2], &model.ell).entries();
         if entries > MAX_DATA_ENTRIES {
             let message = format!(
@@ -137,13 +139,13 @@ impl Stage for Settings {
     }
 
     fn outline(&self, view: &View, setup: &Setup<Analysis>) -> Option<Arc<DataLayout>> {
-        Some(DataLayout::new([view.bins.count(); 2], &setup.sections.model.ell).into())
+        Some(DataLayout::new([view.count; 2], &setup.sections.model.ell).into())
     }
 
     fn run(&self, view: &View, context: &Context) -> Result<()> {
         let bins = match (self.z_median, &self.edges, &self.photo_z) {
             (Some(z_median), Some(edges), Some(photo_z)) => Sample { z_median }.bins(edges, photo_z)?,
-            _ => RedshiftBins::clone(&view.bins),
+            _ => view.table.as_deref().cloned().expect("a stage has a formula or a table"),
         };
         for bin in 0..bins.count() {
             // Stage IV surveys must know each bin's redshift to 0.002 (1 + z).
