@@ -10,9 +10,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use lssflow::cosmology::covariance::GaussianCovariance;
 use lssflow::cosmology::emulator::Emulator;
-use lssflow::cosmology::model::{ForwardModel, Model};
+use lssflow::cosmology::forward::ForwardModel;
+use lssflow::cosmology::model::Model;
 use lssflow::cosmology::parameters::{Parameter, Point};
-use lssflow::cosmology::redshifts::{PhotoZ, Sample};
+use lssflow::cosmology::redshifts::{PhotoZ, Sample, Samples};
 use lssflow::cosmology::solver::Solver;
 use lssflow::stages::artefacts::FitShape;
 use ndarray::{Array1, Array2};
@@ -24,12 +25,15 @@ fn main() -> Result<()> {
         return Ok(());
     };
     let edges: Array1<f64> = read_npy(out.join("nz/edges.npy"))?;
-    let forward = ForwardModel::new(
-        &Model::default(),
-        &Sample { z_median: 0.9 }.bins(&edges.to_vec(), &PhotoZ::default())?,
-    )?;
-    let FitShape { domain, degree } = serde_json::from_slice(&std::fs::read(out.join("emulator/fit.json"))?)?;
-    let emulator = Emulator::new(domain, degree, read_npy(out.join("emulator/coefficients.npy"))?);
+    let bins = Sample::with_median(0.9).bins(&edges.to_vec(), &PhotoZ::default())?;
+    let forward = ForwardModel::new(&Model::default(), &Samples::Shared(bins), None)?;
+    let FitShape { domain, terms } = serde_json::from_slice(&std::fs::read(out.join("emulator/fit.json"))?)?;
+    let emulator = Emulator::new(
+        domain,
+        &terms,
+        read_npy(out.join("emulator/coefficients.npy"))?,
+        read_npy(out.join("emulator/shapes.npy"))?,
+    );
     let modes: Array1<f64> = read_npy(out.join("covariance/modes.npy"))?;
     let covariance = GaussianCovariance::new(
         &forward.layout,

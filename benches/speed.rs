@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use lssflow::cosmology::emulator::{Domain, Emulator};
-use lssflow::cosmology::model::{ForwardModel, Model};
-use lssflow::cosmology::parameters::{Parameter, Point};
-use lssflow::cosmology::redshifts::{PhotoZ, Sample};
+use lssflow::cosmology::forward::ForwardModel;
+use lssflow::cosmology::model::{Model, Multipoles, Nonlinear};
+use lssflow::cosmology::parameters::{Galaxies, Parameter, Point};
+use lssflow::cosmology::redshifts::{PhotoZ, RedshiftBins, Sample, Samples};
 use lssflow::cosmology::solver::{NativeSolver, Solver};
 use lssflow::inference::mnre::{Compression, Trainer, Training, marginals_of};
 use lssflow::inference::prior::PriorBox;
@@ -33,20 +34,36 @@ fn fiducial(bins: usize) -> Result<Point> {
     Ok(serde_json::from_value::<Point>(named)?.with((1..=bins).map(|bin| (Parameter::Bias(bin), 1.3))))
 }
 
-/// Emulator, halofit, Limber and σ8, at a new cosmology each time.
-fn simulation(emulator: &Emulator, bins: usize, multipoles: usize) -> Result<f64> {
-    let (sample, mut model, centre) = (Sample { z_median: 0.9 }, Model::default(), fiducial(bins)?);
-    model.ell.bins = multipoles;
-    let forward = ForwardModel::new(
-        &model,
-        &sample.bins(&sample.equal_edges(bins, [0.001, 3.0]), &PhotoZ::default())?,
-    )?;
-    let mut stream = Stream::new(0, "benchmark", 0);
-    seconds(500, || {
+/// Emulator, non-linear power, Limber and σ8, at a new H0 each time.
+fn simulation(emulator: &Emulator, model: &Model, samples: &Samples, centre: &Point) -> Result<f64> {
+    let (forward, mut stream) = (ForwardModel::new(model, samples, None)?, Stream::new(0, "benchmark", 0));
+    seconds(300, || {
         let point = centre.with([(Parameter::H0, stream.between(61.0, 73.0))]);
         black_box(forward.predict(&point, &emulator.transfer(&point.universe()?, &forward.grid)?)?);
         Ok(())
     })
+}
+
+fn sample(bins: usize) -> Result<RedshiftBins> {
+    let sample = Sample::with_median(0.9);
+    Ok(sample.bins(&sample.equal_edges(bins, [0.001, 3.0]), &PhotoZ::default())?)
+}
+
+fn paper_simulation(emulator: &Emulator, bins: usize, multipoles: usize) -> Result<f64> {
+    let model = Model { ell: Multipoles { bins: multipoles, ..Multipoles::default() }, ..Model::default() };
+    simulation(emulator, &model, &Samples::Shared(sample(bins)?), &fiducial(bins)?)
+}
+
+/// The paper's survey again, with feedback, and with every bin shifted.
+fn hmcode_simulation(emulator: &Emulator) -> Result<f64> {
+    let shifts = (1..=10).map(|bin| (Parameter::Shift(Galaxies::Both, bin), 0.003));
+    let point = fiducial(10)?.with(shifts).with([(Parameter::AgnTemperature, 7.8)]);
+    simulation(
+        emulator,
+        &Model { nonlinear: Nonlinear::Hmcode, ..Model::default() },
+        &Samples::Shared(sample(10)?),
+        &point,
+    )
 }
 
 /// The paper's network. A step's share of shuffling, noise and validation is included.
@@ -58,7 +75,7 @@ fn training_step() -> Result<f64> {
     let quantities = Array2::from_shape_simple_fn((count, 5), || stream.between(-1.0, 1.0));
     let data =
         quantities.dot(&Array2::from_shape_simple_fn((5, 66), || stream.normal())).mapv(|value| value as f32);
-    let (rows, prior) = (Rows { quantities, data }, PriorBox(vec![[-1.0, 1.0]; 5]));
+    let (rows, prior) = (Rows { quantities, data }, PriorBox::new(vec![[-1.0, 1.0]; 5]));
     let mut trainer = Trainer::new(&rows, &prior, marginals_of(&[0, 1, 2, 3, 4], true), &settings, 0)?;
     Ok(seconds(1, || Ok(trainer.epoch(|_| Ok(())).map(drop)?))? / STEPS as f64)
 }
@@ -73,20 +90,22 @@ fn main() -> Result<()> {
         seconds(3, || Ok(solver.transfer(&universe, &grid).map(drop)?))?.into(),
     );
 
-    // The degree and the box of pipelines/lcdm.yaml.
+    // The size and the box of pipelines/lcdm.yaml.
     let ranges = vec![
         (Parameter::H0, [59.9, 74.1]),
         (Parameter::OmegaB, [0.0126, 0.0323]),
         (Parameter::OmegaCdm, [0.1, 0.142]),
     ];
-    let domain = Domain { centre: universe, ranges };
+    let domain = Domain { fixed: Point::default(), ranges };
     let solve = |index| domain.node(index).and_then(|node| Ok((node, solver.transfer(&node, &grid)?)));
-    let emulator = Emulator::fit(domain.clone(), 4, &(0..70).map(solve).collect::<Result<Vec<_>, _>>()?)?;
-    times.insert("simulation".into(), simulation(&emulator, 10, 29)?.into());
+    let emulator =
+        Emulator::fit(domain.clone(), 35, &(0..70).map(solve).collect::<Result<Vec<_>, _>>()?, &grid)?;
+    times.insert("simulation".into(), paper_simulation(&emulator, 10, 29)?.into());
+    times.insert("simulation with HMcode".into(), hmcode_simulation(&emulator)?.into());
     for (bins, multipoles) in [(3, 10), (20, 100)] {
         times.insert(
             format!("simulation, {bins} bins × {multipoles} multipoles"),
-            simulation(&emulator, bins, multipoles)?.into(),
+            paper_simulation(&emulator, bins, multipoles)?.into(),
         );
     }
     times.insert("training step".into(), training_step()?.into());

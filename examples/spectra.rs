@@ -1,15 +1,16 @@
 //! The theory code as a library: `cargo run --release --example spectra`.
 
-use lssflow::cosmology::model::{ForwardModel, Model};
+use lssflow::cosmology::forward::ForwardModel;
+use lssflow::cosmology::model::Model;
 use lssflow::cosmology::parameters::Parameter::*;
 use lssflow::cosmology::parameters::Point;
-use lssflow::cosmology::redshifts::{PhotoZ, Sample};
+use lssflow::cosmology::redshifts::{PhotoZ, Sample, Samples};
 use lssflow::cosmology::solver::{NativeSolver, Solver};
 
 fn main() -> lssflow::cosmology::Result<()> {
-    let sample = Sample { z_median: 0.9 };
+    let sample = Sample::with_median(0.9);
     let bins = sample.bins(&sample.equal_edges(2, [0.001, 3.0]), &PhotoZ::default())?;
-    let forward = ForwardModel::new(&Model::default(), &bins)?;
+    let forward = ForwardModel::new(&Model::default(), &Samples::Shared(bins), None)?;
 
     let cosmology =
         [(H0, 67.0), (OmegaB, 0.0224), (OmegaCdm, 0.12), (SpectralIndex, 0.96), (LnAmplitude, 3.05)];

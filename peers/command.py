@@ -16,3 +16,10 @@ def run(folder: Path, *options: str, settings: Mapping[str, object] | None = Non
     pipeline = [str(BINARY), "run", str(ROOT / "pipelines/lcdm.yaml")]
     subprocess.run([*pipeline, *places, *overrides, *options], check=True, stdout=subprocess.DEVNULL)
     return folder / "out"
+
+
+def run_pipeline(folder: Path, pipeline: Mapping[str, object], *options: str) -> Path:
+    """Writes a pipeline into `folder` and runs it there. Returns the results folder."""
+    (folder / "p.yaml").write_text(json.dumps(pipeline))
+    subprocess.run([str(BINARY), "run", "p.yaml", *options], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    return folder / "results/p"

@@ -6,12 +6,13 @@
 //! After any other cut, the covariance of what is kept is factorised in full.
 
 use std::collections::BTreeSet;
-use std::f64::consts::{PI, SQRT_2};
+use std::f64::consts::SQRT_2;
 
 use lssflow_numerics::linalg::{Triangular, cholesky, invert_lower, matmul_into};
 use ndarray::{Array2, Array3, ArrayView1, ArrayView2, Axis};
 
 use crate::layout::DataLayout;
+use crate::redshifts::Samples;
 use crate::survey::Survey;
 use crate::{Error, Result};
 
@@ -87,24 +88,19 @@ fn not_positive(ell: f64) -> Error {
 }
 
 impl GaussianCovariance {
-    /// `shares` splits the survey's galaxies between the redshift bins.
     pub fn of_survey(
         layout: &DataLayout,
         spectra: ArrayView2<f64>,
         survey: &Survey,
-        shares: &[f64],
+        samples: &Samples,
     ) -> Result<Self> {
-        let (bins, pairs) = (layout.source_bins, layout.pairs());
-        let per_steradian = survey.n_gal * (60.0 * 180.0 / PI).powi(2);
+        let (pairs, noise) = (layout.pairs(), survey.noise(samples));
         let mut total = Array3::zeros((layout.ell.len(), layout.fields(), layout.fields()));
         for (mut matrix, spectra) in total.outer_iter_mut().zip(spectra.rows()) {
             for (&(a, b), &value) in pairs.iter().zip(spectra) {
                 (matrix[[a, b]], matrix[[b, a]]) = (value, value);
             }
-            for (bin, share) in shares.iter().enumerate() {
-                matrix[[bin, bin]] += survey.sigma_e.powi(2) / (per_steradian * share);
-                matrix[[bins + bin, bins + bin]] += 1.0 / (per_steradian * share);
-            }
+            matrix.diag_mut().scaled_add(1.0, &ndarray::aview1(&noise));
         }
         let modes = layout
             .ell

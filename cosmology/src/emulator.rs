@@ -1,121 +1,221 @@
-//! A polynomial fit of the transfer function over a box of parameters.
+//! A sparse polynomial fit of the transfer function over a box of parameters.
+//!
+//! Where dark energy varies, the scale-independent growth is divided out first, and the fit also
+//! sees its share at early times, which is far from polynomial in w0 and wa.
 
-use lssflow_numerics::linalg::matmul;
-use lssflow_numerics::polynomial::{Basis, least_squares};
+use lssflow_numerics::linalg::{matmul, solve_least_squares, symmetric_eigen};
+use lssflow_numerics::polynomial::{Basis, Powers, greedy_fit};
 use lssflow_numerics::random::halton;
-use ndarray::{Array2, Axis};
+use ndarray::{Array1, Array2, Axis, aview1, s};
 use serde::{Deserialize, Serialize};
 
+use crate::background::Background;
+use crate::growth::Growth;
 use crate::parameters::{Parameter, Point, Universe};
 use crate::power::{PowerGrid, Transfer};
 use crate::solver::Solver;
+use crate::universe::MAX_EARLY_W;
 use crate::{Error, Result};
+
+/// The ln a at which the fit sees the share of dark energy.
+const EARLY_TIMES: [f64; 2] = [-8.0, -4.5];
+/// Shapes of the table with a smaller rms in ln δ are left out.
+const FAINTEST_SHAPE: f64 = 3e-7;
 
 /// Where an emulator holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Domain {
-    /// Gives the parameters that are not in `ranges`.
-    pub centre: Universe,
+    /// The other parameters of the transfer function.
+    pub fixed: Point,
     pub ranges: Vec<(Parameter, [f64; 2])>,
 }
 
-/// Densities act through their logarithms, which lowers the degree that a fit needs.
-fn is_logarithmic(parameter: Parameter) -> bool {
-    matches!(parameter, Parameter::H0 | Parameter::OmegaB | Parameter::OmegaCdm)
+/// Densities act through their logarithms, which lowers the degree that a fit needs, and so does
+/// the neutrino's mass, plus an offset. Returns that offset.
+fn logarithm_offset(parameter: Parameter) -> Option<f64> {
+    match parameter {
+        Parameter::W0 | Parameter::Wa => None,
+        Parameter::NeutrinoMass => Some(0.05),
+        _ => Some(0.0),
+    }
 }
 
 impl Domain {
+    fn varies_dark_energy(&self) -> bool {
+        self.ranges.iter().any(|(parameter, _)| matches!(parameter, Parameter::W0 | Parameter::Wa))
+    }
+
+    /// The universe at a point of the unit cube. One with too much early dark energy is folded
+    /// back to just inside that limit, where the fit is hardest.
+    pub fn at(&self, shares: &[f64]) -> Result<Universe> {
+        let values = self.ranges.iter().zip(shares).map(|(&(parameter, [low, high]), &share)| {
+            let value = match logarithm_offset(parameter) {
+                Some(offset) => (low + offset) * ((high + offset) / (low + offset)).powf(share) - offset,
+                None => low + (high - low) * share,
+            };
+            (parameter, value.clamp(low, high))
+        });
+        let mut universe = self.fixed.with(values).universe()?;
+        let lowest =
+            self.fixed.with(self.ranges.iter().map(|&(parameter, [low, _])| (parameter, low))).universe()?;
+        let (room, reach) =
+            (MAX_EARLY_W - lowest.w0 - lowest.wa, universe.w0 + universe.wa - lowest.w0 - lowest.wa);
+        if reach > room {
+            let share = (room / reach).powf(1.3);
+            (universe.w0, universe.wa) = (
+                lowest.w0 + share * (universe.w0 - lowest.w0),
+                lowest.wa + share * (universe.wa - lowest.wa),
+            );
+        }
+        Ok(universe)
+    }
+
     /// Point `index` of an endless sequence that crowds towards the faces, as Chebyshev nodes do.
     /// A longer fit therefore reuses every solve of a shorter one.
     pub fn node(&self, index: usize) -> Result<Universe> {
-        let values =
-            self.ranges.iter().zip(halton(index, self.ranges.len())).map(|(&(parameter, [low, high]), u)| {
-                let share = 0.5 - 0.5 * (std::f64::consts::PI * u).cos();
-                let value = if is_logarithmic(parameter) {
-                    low * (high / low).powf(share)
-                } else {
-                    low + (high - low) * share
-                };
-                (parameter, value)
-            });
-        self.centre.point().with(values).universe()
+        let shares = halton(index, self.ranges.len())
+            .into_iter()
+            .map(|u| 0.5 - 0.5 * (std::f64::consts::PI * u).cos());
+        self.at(&shares.collect::<Vec<_>>())
     }
 
-    /// The varied parameters scaled to [−1, 1]. A point outside is refused, never extrapolated.
-    fn coordinates(&self, universe: &Universe) -> Result<Vec<f64>> {
-        let Point(mut values) = universe.point();
-        let outside = |parameter, value, allowed: String| {
+    /// The varied parameters scaled to [−1, 1], then the early shares of dark energy. A point outside is
+    /// refused, never extrapolated.
+    fn coordinates(&self, background: &Background) -> Result<Vec<f64>> {
+        let value_of = |parameter| background.universe.value(parameter).unwrap_or(f64::NAN);
+        let outside = |parameter, allowed: String| {
             Error::Invalid(format!(
-                "{parameter} = {value} is outside the emulator, which holds for {allowed}"
+                "{parameter} = {} is outside the emulator, which holds for {allowed}",
+                value_of(parameter)
             ))
         };
+        background.universe.check_dark_energy()?;
         let coordinates = self.ranges.iter().map(|&(parameter, [low, high])| {
-            let value = values.remove(&parameter).unwrap_or(f64::NAN);
-            let share = if is_logarithmic(parameter) {
-                (value / low).ln() / (high / low).ln()
-            } else {
-                (value - low) / (high - low)
-            };
-            let inside = (-1e-9..=1.0 + 1e-9).contains(&share);
-            inside
+            let warp = |value: f64| logarithm_offset(parameter).map_or(value, |offset| (value + offset).ln());
+            let share = (warp(value_of(parameter)) - warp(low)) / (warp(high) - warp(low));
+            (-1e-9..=1.0 + 1e-9)
+                .contains(&share)
                 .then_some(2.0 * share - 1.0)
-                .ok_or_else(|| outside(parameter, value, format!("{low} to {high}")))
+                .ok_or_else(|| outside(parameter, format!("{low} to {high}")))
         });
-        let coordinates = coordinates.collect::<Result<_>>()?;
-        let centre = self.centre.point();
-        match values.into_iter().find(|(parameter, value)| centre.0[parameter] != *value) {
-            Some((parameter, value)) => {
-                Err(outside(parameter, value, format!("{} only", centre.0[&parameter])))
-            }
-            None => Ok(coordinates),
+        let mut coordinates: Vec<f64> = coordinates.collect::<Result<_>>()?;
+        let others = self.fixed.0.iter().map(|(&parameter, &value)| (parameter, value));
+        if let Some((parameter, value)) = others
+            .into_iter()
+            .find(|&(parameter, value)| (value_of(parameter) - value).abs() > 1e-12 * value.abs())
+        {
+            return Err(outside(parameter, format!("{value} only")));
         }
+        let early = EARLY_TIMES
+            .into_iter()
+            .filter(|_| self.varies_dark_energy())
+            .map(|ln_a| background.densities(ln_a));
+        coordinates.extend(early.map(|densities| densities.dark_energy / densities.total()));
+        Ok(coordinates)
+    }
+
+    /// What is taken off ln δ before the fit, as [redshift, 1].
+    fn growth(&self, background: &Background, grid: &PowerGrid) -> Option<Array2<f64>> {
+        let growth = self.varies_dark_energy().then(|| Growth::since_radiation(background))?;
+        Some(
+            Array1::from_iter(grid.ln_1pz.iter().map(|ln_1pz| growth.ln_growth(-ln_1pz)))
+                .insert_axis(Axis(1)),
+        )
     }
 }
 
 pub struct Emulator {
-    domain: Domain,
+    pub domain: Domain,
     basis: Basis,
-    /// [term, entry of the transfer table].
-    coefficients: Array2<f64>,
+    /// [term, shape]
+    pub coefficients: Array2<f64>,
+    /// [shape, entry of the transfer table]. The first is the mean, and the rest its principal components.
+    pub shapes: Array2<f64>,
 }
 
 impl Emulator {
-    /// How many coefficients each entry of the table has.
-    pub fn terms(domain: &Domain, degree: usize) -> usize {
-        (1..=domain.ranges.len()).fold(1, |terms, i| terms * (degree + i) / i)
-    }
-
-    pub fn new(domain: Domain, degree: usize, coefficients: Array2<f64>) -> Self {
-        Self { basis: Basis::total_degree(domain.ranges.len(), degree), domain, coefficients }
-    }
-
-    /// Least squares over all monomials up to a total degree.
-    pub fn fit(domain: Domain, degree: usize, solves: &[(Universe, Transfer)]) -> Result<Self> {
-        let mut points = Array2::zeros((domain.ranges.len(), solves.len()));
-        let mut targets =
-            Array2::zeros((solves.len(), solves.first().map_or(0, |(_, transfer)| transfer.0.len())));
-        for (i, (universe, transfer)) in solves.iter().enumerate() {
-            points.column_mut(i).assign(&ndarray::aview1(&domain.coordinates(universe)?));
-            targets.row_mut(i).assign(&transfer.0.flatten());
+    pub fn new(domain: Domain, terms: &[Powers], coefficients: Array2<f64>, shapes: Array2<f64>) -> Self {
+        Self {
+            basis: Basis::from_terms(terms.first().map_or(0, Vec::len), terms),
+            domain,
+            coefficients,
+            shapes,
         }
-        let mut emulator = Self::new(domain, degree, Array2::default((0, 0)));
-        emulator.coefficients = least_squares(emulator.basis.evaluate(points.view()).view(), targets.view())
-            .ok_or_else(|| {
-                Error::Invalid(format!("{} solves do not determine a fit of degree {degree}", solves.len()))
-            })?;
-        Ok(emulator)
     }
 
-    pub fn coefficients(&self) -> &Array2<f64> {
-        &self.coefficients
+    pub fn terms(&self) -> &[Powers] {
+        self.basis.terms()
+    }
+
+    /// Least squares on the `terms` monomials that help most.
+    pub fn fit(
+        domain: Domain,
+        terms: usize,
+        solves: &[(Universe, Transfer)],
+        grid: &PowerGrid,
+    ) -> Result<Self> {
+        let (mut points, mut targets) =
+            (Vec::new(), Array2::zeros((solves.len(), grid.shape().0 * grid.shape().1)));
+        for (mut target, (universe, Transfer(table))) in targets.rows_mut().into_iter().zip(solves) {
+            let background = Background::new(universe);
+            points.extend(domain.coordinates(&background)?);
+            target.assign(
+                &domain.growth(&background, grid).map_or(table.clone(), |growth| table - &growth).flatten(),
+            );
+        }
+        let undetermined = || Error::Invalid(format!("{} solves do not determine a fit", solves.len()));
+        let mean = targets.mean_axis(Axis(0)).ok_or_else(undetermined)?;
+        targets -= &mean;
+        let (variances, vectors) =
+            symmetric_eigen(matmul(targets.view(), targets.t()).view()).ok_or_else(undetermined)?;
+        let floor = (FAINTEST_SHAPE.powi(2) * targets.len() as f64).max(1e-15 * variances[0]);
+        let count = variances.iter().take_while(|&&variance| variance > floor).count();
+        let (vectors, sizes) = (vectors.slice(s![.., ..count]), variances.slice(s![..count]).sqrt());
+        let shapes = ndarray::concatenate![
+            Axis(0),
+            mean.insert_axis(Axis(0)),
+            matmul((&vectors / &sizes).t(), targets.view())
+        ];
+        let amounts = ndarray::concatenate![Axis(1), Array2::ones((solves.len(), 1)), &vectors * &sizes];
+
+        let points = Array2::from_shape_vec((solves.len(), points.len() / solves.len()), points)
+            .map_err(|_| undetermined())?;
+        let (basis, coefficients) = greedy_fit(points.t(), amounts.view(), terms);
+        Ok(Self { domain, basis, coefficients, shapes: shapes.as_standard_layout().into_owned() })
+    }
+
+    /// [term, universe]
+    fn monomials(&self, universes: &[Universe]) -> Result<Array2<f64>> {
+        let points = universes.iter().map(|universe| self.domain.coordinates(&Background::new(universe)));
+        let points: Vec<Vec<f64>> = points.collect::<Result<_>>()?;
+        let shape = (points.first().map_or(0, Vec::len), points.len());
+        Ok(self.basis.evaluate(Array2::from_shape_fn(shape, |(i, j)| points[j][i]).view()))
+    }
+
+    /// The `count` of `pool` at which a fit to `solved` is least constrained, by the leverage φᵀ(ΦᵀΦ)⁻¹φ.
+    pub fn least_constrained(
+        &self,
+        solved: &[Universe],
+        pool: &[Universe],
+        count: usize,
+    ) -> Result<Vec<Universe>> {
+        let inverse = solve_least_squares(self.monomials(solved)?.t(), Array2::eye(solved.len()).view());
+        let leverage = matmul(self.monomials(pool)?.t(), inverse.view()).pow2().sum_axis(Axis(1));
+        let mut order = Vec::from_iter(0..pool.len());
+        order.sort_by(|&a, &b| leverage[b].total_cmp(&leverage[a]));
+        Ok(order.into_iter().take(count).map(|index| pool[index]).collect())
     }
 }
 
 impl Solver for Emulator {
     fn transfer(&self, universe: &Universe, grid: &PowerGrid) -> Result<Transfer> {
-        let coordinates = self.domain.coordinates(universe)?;
-        let terms = self.basis.evaluate(ndarray::aview1(&coordinates).insert_axis(Axis(1)));
-        let table = matmul(terms.t(), self.coefficients.view()).into_shape_with_order(grid.shape());
-        table.map(Transfer).map_err(|_| Error::Invalid("the emulator was fitted on another grid".into()))
+        let background = Background::new(universe);
+        let terms = self.basis.evaluate(aview1(&self.domain.coordinates(&background)?).insert_axis(Axis(1)));
+        let table = matmul(matmul(terms.t(), self.coefficients.view()).view(), self.shapes.view())
+            .into_shape_with_order(grid.shape());
+        let mut table =
+            table.map_err(|_| Error::Invalid("the emulator was fitted on another grid".into()))?;
+        self.domain.growth(&background, grid).iter().for_each(|growth| table += growth);
+        Ok(Transfer(table))
     }
 }

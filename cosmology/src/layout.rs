@@ -50,6 +50,9 @@ pub struct DataLayout {
     /// The arithmetic centre of each multipole bin.
     pub ell: Vec<f64>,
     pub delta_ell: Vec<f64>,
+    /// For measured data, the ℓ of each band of each spectrum. Entries past a spectrum's last are unused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bands: Option<Vec<Vec<f64>>>,
 }
 
 impl DataLayout {
@@ -62,6 +65,7 @@ impl DataLayout {
             lens_bins,
             ell: edges.windows(2).map(|edge| 0.5 * (edge[0] + edge[1])).collect(),
             delta_ell: edges.windows(2).map(|edge| edge[1] - edge[0]).collect(),
+            bands: None,
         }
     }
 
@@ -73,6 +77,11 @@ impl DataLayout {
             let first = move |i| if probe == Probe::Cross { 1 } else { i };
             (1..=rows).flat_map(move |i| (first(i)..=columns).map(move |j| Spectrum { probe, bins: [i, j] }))
         })
+    }
+
+    /// The multipoles of the spectrum in a column.
+    pub fn ell_of(&self, column: usize) -> &[f64] {
+        self.bands.as_ref().map_or(&self.ell, |bands| &bands[column])
     }
 
     pub fn fields(&self) -> usize {

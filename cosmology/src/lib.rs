@@ -1,17 +1,23 @@
 //! From cosmological parameters to 3x2pt spectra. Lengths are in Mpc and k in 1/Mpc, with c = 1.
 //!
 //! Each step is a value built from the ones before it: [`background`] → [`recombination`] →
-//! [`perturbations`] → [`power`] → [`halofit`] → [`tracers`] → [`limber`] → [`covariance`].
-//! [`model::ForwardModel`] runs the chain from any [`solver::Solver`].
+//! [`perturbations`] → [`power`] → [`halofit`] or [`hmcode`] → [`tracers`] → [`limber`] → [`covariance`].
+//! [`forward::ForwardModel`] runs the chain from any [`solver::Solver`].
 
 pub mod background;
 mod constants;
 pub mod covariance;
 pub mod emulator;
+mod formula;
+pub mod forward;
+mod growth;
 pub mod halofit;
+pub mod hmcode;
 pub mod layout;
 pub mod limber;
+pub mod measured;
 pub mod model;
+pub mod moved;
 mod neutrinos;
 pub mod parameters;
 pub mod perturbations;
@@ -22,6 +28,8 @@ pub mod redshifts;
 pub mod solver;
 pub mod survey;
 pub mod tracers;
+pub mod universe;
+pub mod windows;
 
 /// Identifies this crate's code in cache keys.
 pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");

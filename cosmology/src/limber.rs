@@ -3,12 +3,12 @@
 //! Only the smooth factors are sampled on the redshift nodes. Each n(z) is integrated exactly,
 //! once, against the cubics that interpolate them, so narrow or noisy distributions cost nothing.
 
-use lssflow_numerics::interpolate::{cubic_weights, linear};
+use lssflow_numerics::interpolate::cubic_weights;
 use lssflow_numerics::linalg::matmul;
 use lssflow_numerics::linspace;
 use lssflow_numerics::quadrature::gauss_legendre;
 use lssflow_numerics::simd::dispatch;
-use ndarray::{Array2, Array3, ArrayView2, s};
+use ndarray::{Array2, ArrayView2, Axis};
 
 use crate::background::{Background, Densities};
 use crate::redshifts::RedshiftBins;
@@ -16,9 +16,9 @@ use crate::redshifts::RedshiftBins;
 /// Nodes are even in ln(z + CROWDING), because k = ℓ/χ changes fastest nearby.
 const CROWDING: f64 = 0.3;
 
-/// W(z) = smooth(z) + local(z) × n_bin(z), on the redshift nodes.
+/// W(z) = smooth(z) + local(z) × n_field(z), on the redshift nodes.
 pub struct Kernel {
-    pub bin: usize,
+    pub field: usize,
     pub smooth: Vec<f64>,
     pub local: Vec<f64>,
 }
@@ -35,73 +35,171 @@ pub struct Geometry {
 /// Weights on four neighbouring nodes, for one interval between nodes.
 type Stencil = [f64; 4];
 
+/// The integrals of the distributions against each node's cubic.
+#[derive(Clone)]
+pub struct Weights {
+    /// Fields may share a distribution.
+    pub(crate) bin_of: Vec<usize>,
+    /// Integrate n(z) dz/z over each interval, [bin, interval].
+    sources: Array2<Stencil>,
+    /// The share of galaxies in each interval, [bin, interval].
+    shares: Array2<f64>,
+    /// Integrate n_i dz over the whole range, [bin, node].
+    single: Array2<f64>,
+    /// The same for n_i n_j, [pair, node].
+    double: Array2<f64>,
+}
+
+#[inline(always)]
+fn pair([i, j]: [usize; 2]) -> usize {
+    i.max(j) * (i.max(j) + 1) / 2 + i.min(j)
+}
+
+#[inline(always)]
+fn add_stencil(rows: &mut Array2<f64>, row: usize, first: usize, stencil: Stencil) {
+    let start = row * rows.ncols() + first;
+    let entries = &mut rows.as_slice_mut().expect("standard layout")[start..start + 4];
+    entries.iter_mut().zip(stencil).for_each(|(entry, weight)| *entry += weight);
+}
+
+impl Weights {
+    pub(crate) fn zeros(bin_of: Vec<usize>, bins: usize, nodes: usize) -> Self {
+        let (sources, shares) = (Array2::default((bins, nodes - 1)), Array2::zeros((bins, nodes - 1)));
+        Self {
+            bin_of,
+            sources,
+            shares,
+            single: Array2::zeros((bins, nodes)),
+            double: Array2::zeros((pair([bins, 0]), nodes)),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_sources(&mut self, bin: usize, interval: usize, share: f64, stencil: Stencil) {
+        self.shares[[bin, interval]] += share;
+        self.sources[[bin, interval]].iter_mut().zip(stencil).for_each(|(entry, weight)| *entry += weight);
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_single(&mut self, bin: usize, first: usize, stencil: Stencil) {
+        add_stencil(&mut self.single, bin, first, stencil);
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_double(&mut self, bins: [usize; 2], first: usize, stencil: Stencil) {
+        add_stencil(&mut self.double, pair(bins), first, stencil);
+    }
+
+    /// These weights less `other`, which has a bin for each field.
+    pub(crate) fn by_field_less(&self, other: &Self) -> Self {
+        let (bins, own) = (&self.bin_of, |rows: &Array2<f64>| rows.select(Axis(0), &self.bin_of));
+        let pairs: Vec<usize> =
+            (0..bins.len()).flat_map(|i| (0..=i).map(move |j| pair([bins[i], bins[j]]))).collect();
+        let sources = Array2::from_shape_fn(other.sources.dim(), |(field, interval)| {
+            std::array::from_fn(|i| {
+                self.sources[[bins[field], interval]][i] - other.sources[[field, interval]][i]
+            })
+        });
+        let double = self.double.select(Axis(0), &pairs) - &other.double;
+        Self {
+            bin_of: other.bin_of.clone(),
+            sources,
+            shares: own(&self.shares) - &other.shares,
+            single: own(&self.single) - &other.single,
+            double,
+        }
+    }
+
+    /// With each bin multiplied by one factor where it is lensed, and by another where it clusters.
+    pub(crate) fn scaled(&self, lensed: &[f64], clustered: &[f64]) -> Self {
+        let mut scaled = self.clone();
+        for (i, (&lensed, &factor)) in lensed.iter().zip(clustered).enumerate() {
+            scaled.sources.row_mut(i).mapv_inplace(|stencil| stencil.map(|weight| weight * lensed));
+            scaled.shares.row_mut(i).mapv_inplace(|share| share * lensed);
+            scaled.single.row_mut(i).mapv_inplace(|weight| weight * factor);
+            (0..=i).for_each(|j| {
+                scaled.double.row_mut(pair([i, j])).mapv_inplace(|weight| weight * factor * clustered[j])
+            });
+        }
+        scaled
+    }
+}
+
 pub struct LineOfSight {
     pub z: Vec<f64>,
+    /// Of the distributions as they were given.
+    pub weights: Weights,
     /// Integrates dz from 0 to the first node.
     foreground: Vec<(f64, f64)>,
     /// Integrate dz over each interval.
     intervals: Vec<Stencil>,
-    /// Integrate n(z) dz/z over each interval, [bin, interval].
-    sources: Array2<Stencil>,
-    /// The share of galaxies beyond each node, [bin, node].
-    beyond: Array2<f64>,
-    /// Integrate dz, n_i dz and n_i n_j dz over the whole range.
+    /// Integrate dz over the whole range.
     plain: Vec<f64>,
-    single: Array2<f64>,
-    double: Array3<f64>,
 }
 
 impl LineOfSight {
-    pub fn new(bins: &RedshiftBins, [z_min, z_max]: [f64; 2], nodes: usize) -> Self {
+    /// `bin_of` gives each field's bin.
+    pub fn new(bins: &RedshiftBins, bin_of: Vec<usize>, [z_min, z_max]: [f64; 2], nodes: usize) -> Self {
         let (first, last) = ((z_min + CROWDING).ln(), (z_max + CROWDING).ln());
-        let count = bins.count();
         let mut this = Self {
             z: linspace(first, last, nodes).map(|u| u.exp() - CROWDING).collect(),
+            weights: Weights::zeros(bin_of, bins.count(), nodes),
             foreground: gauss_legendre(0.0, z_min, 4),
             intervals: vec![[0.0; 4]; nodes - 1],
-            sources: Array2::default((count, nodes - 1)),
-            beyond: Array2::zeros((count, nodes)),
             plain: vec![0.0; nodes],
-            single: Array2::zeros((count, nodes)),
-            double: Array3::zeros((count, count, nodes)),
         };
         let mut knots: Vec<f64> = bins.z.iter().copied().filter(|z| (z_min..z_max).contains(z)).collect();
         knots.extend(&this.z);
         knots.sort_by(f64::total_cmp);
-        let (rule, mut n) = (gauss_legendre(0.0, 1.0, 2), vec![0.0; count]);
-        let rows: Vec<Vec<f64>> = bins.density.rows().into_iter().map(|row| row.to_vec()).collect();
-        let points = knots.windows(2).flat_map(|cell| {
-            rule.iter()
-                .map(move |(t, weight)| (cell[0] + t * (cell[1] - cell[0]), weight * (cell[1] - cell[0])))
-        });
-        for (z, dz) in points {
-            let tabulated = (bins.z[0]..=bins.z[bins.z.len() - 1]).contains(&z);
-            for (n, row) in n.iter_mut().zip(&rows) {
-                *n = if tabulated { linear(&bins.z, row, z) } else { 0.0 };
+        let (rule, mut present) = (gauss_legendre(0.0, 1.0, 2), Vec::new());
+        for cell in knots.windows(2) {
+            let after = bins.z.partition_point(|&node| node <= 0.5 * (cell[0] + cell[1]));
+            for (z, dz) in rule
+                .iter()
+                .map(|(t, weight)| (cell[0] + t * (cell[1] - cell[0]), weight * (cell[1] - cell[0])))
+            {
+                present.clear();
+                if (1..bins.z.len()).contains(&after) {
+                    let share = (z - bins.z[after - 1]) / (bins.z[after] - bins.z[after - 1]);
+                    let densities = bins
+                        .density
+                        .rows()
+                        .into_iter()
+                        .map(|n| n[after - 1] + share * (n[after] - n[after - 1]));
+                    present.extend(densities.enumerate().filter(|(_, n)| n.abs() > 1e-12));
+                }
+                this.add_point(
+                    ((z + CROWDING).ln() - first) / (last - first) * (nodes - 1) as f64,
+                    z,
+                    dz,
+                    &present,
+                );
             }
-            this.add_point(((z + CROWDING).ln() - first) / (last - first) * (nodes - 1) as f64, z, dz, &n);
-        }
-        for node in (0..nodes - 1).rev() {
-            let (mut near, far) = this.beyond.multi_slice_mut((s![.., node], s![.., node + 1]));
-            near += &far;
         }
         this
     }
 
-    /// Adds one quadrature point, at a fractional node `position`, where the bins have densities `n`.
-    fn add_point(&mut self, position: f64, z: f64, dz: f64, n: &[f64]) {
+    /// The redshift at a fractional node.
+    pub(crate) fn redshift_at(&self, position: f64) -> f64 {
+        let [first, last] = [self.z[0], self.z[self.z.len() - 1]].map(|z| z + CROWDING);
+        first * (last / first).powf(position / (self.z.len() - 1) as f64) - CROWDING
+    }
+
+    /// Adds one quadrature point, at a fractional node `position`, with the bins there and their densities.
+    fn add_point(&mut self, position: f64, z: f64, dz: f64, present: &[(usize, f64)]) {
         let interval = (position as usize).min(self.z.len() - 2);
-        let (first, weights) = cubic_weights(position, self.z.len());
-        for (offset, weight) in weights.into_iter().map(|weight| weight * dz).enumerate() {
-            let node = first + offset;
+        let (first, cubics) = cubic_weights(position, self.z.len());
+        let times = |factor: f64| cubics.map(|cubic| cubic * dz * factor);
+        for (offset, weight) in times(1.0).into_iter().enumerate() {
             self.intervals[interval][offset] += weight;
-            self.plain[node] += weight;
-            for (i, n_i) in n.iter().enumerate().filter(|(_, n)| n.abs() > 1e-12) {
-                self.sources[[i, interval]][offset] += weight * n_i / z;
-                self.beyond[[i, interval]] += weight * n_i;
-                self.single[[i, node]] += weight * n_i;
-                (0..=i).for_each(|j| self.double[[i, j, node]] += weight * n_i * n[j]);
-            }
+            self.plain[first + offset] += weight;
+        }
+        for (count, &(i, n_i)) in (1..).zip(present) {
+            self.weights.add_sources(i, interval, n_i * dz, times(n_i / z));
+            self.weights.add_single(i, first, times(n_i));
+            present[..count]
+                .iter()
+                .for_each(|&(j, n_j)| self.weights.add_double([i, j], first, times(n_i * n_j)));
         }
     }
 
@@ -124,16 +222,22 @@ impl LineOfSight {
         Geometry { densities, hubble, distance }
     }
 
-    /// ∫_z dz′ n(z′) (1 − χ/χ′) for each bin, [bin, node].
-    pub fn lensing_efficiency(&self, distance: &[f64]) -> Array2<f64> {
+    /// ∫_z dz′ n(z′) (1 − χ/χ′), as [field, node]. It is left at zero for fields that are not `wanted`.
+    pub fn lensing_efficiency(
+        &self,
+        weights: &Weights,
+        distance: &[f64],
+        wanted: impl Fn(usize) -> bool,
+    ) -> Array2<f64> {
         // z/χ is smooth where 1/χ is not.
         let ratio: Vec<f64> = self.z.iter().zip(distance).map(|(z, distance)| z / distance).collect();
-        let mut efficiency = self.beyond.clone();
-        for (mut efficiency, sources) in efficiency.rows_mut().into_iter().zip(self.sources.rows()) {
-            let mut inverse_distance = 0.0;
-            for (i, stencil) in sources.iter().enumerate().rev() {
+        let mut efficiency = Array2::zeros((weights.bin_of.len(), self.z.len()));
+        for (field, &bin) in weights.bin_of.iter().enumerate().filter(|(field, _)| wanted(*field)) {
+            let (mut beyond, mut inverse_distance) = (0.0, 0.0);
+            for (i, stencil) in weights.sources.row(bin).iter().enumerate().rev() {
+                beyond += weights.shares[[bin, i]];
                 inverse_distance += self.over(i, stencil, &ratio);
-                efficiency[i] -= distance[i] * inverse_distance;
+                efficiency[[field, i]] = beyond - distance[i] * inverse_distance;
             }
         }
         efficiency
@@ -142,6 +246,7 @@ impl LineOfSight {
     /// C[ℓ, pair] of the listed pairs of kernels, given P at (ℓ + ½)/χ as [node, ℓ].
     pub fn spectra(
         &self,
+        weights: &Weights,
         geometry: &Geometry,
         kernels: &[Kernel],
         pairs: &[(usize, usize)],
@@ -153,17 +258,18 @@ impl LineOfSight {
             row *= 1.0 / (hubble * distance * distance);
         }
         let nodes = self.z.len();
-        let single = self.single.as_slice().expect("standard layout");
-        let double = self.double.as_slice().expect("standard layout");
+        let single = weights.single.as_slice().expect("standard layout");
+        let double = weights.double.as_slice().expect("standard layout");
         let mut products = vec![0.0; pairs.len() * nodes];
         dispatch(
             #[inline(always)]
             || {
                 for (product, &(a, b)) in products.chunks_exact_mut(nodes).zip(pairs) {
                     let (a, b) = (&kernels[a], &kernels[b]);
-                    let both = a.bin.max(b.bin) * self.single.nrows() + a.bin.min(b.bin);
-                    let (n_a, n_b) = (&single[a.bin * nodes..][..nodes], &single[b.bin * nodes..][..nodes]);
-                    let (plain, n_ab) = (&self.plain[..nodes], &double[both * nodes..][..nodes]);
+                    let bins = [a, b].map(|kernel| weights.bin_of[kernel.field]);
+                    let (n_a, n_b) =
+                        (&single[bins[0] * nodes..][..nodes], &single[bins[1] * nodes..][..nodes]);
+                    let (plain, n_ab) = (&self.plain[..nodes], &double[pair(bins) * nodes..][..nodes]);
                     let (smooth_a, local_a) = (&a.smooth[..nodes], &a.local[..nodes]);
                     let (smooth_b, local_b) = (&b.smooth[..nodes], &b.local[..nodes]);
                     for i in 0..nodes {

@@ -6,25 +6,50 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::background::Background;
+pub use crate::universe::Universe;
 use crate::{Error, Result};
 
-/// The order of the variants is the order of columns in every result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The order of the variants is the order of columns in every result. Bins are counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Parameter {
+    /// Ω_m
+    MatterShare,
+    /// Ω_b
+    BaryonShare,
+    LittleH,
     H0,
+    /// Ω_b h²
     OmegaB,
+    /// Ω_cdm h²
     OmegaCdm,
     SpectralIndex,
     LnAmplitude,
+    Sigma8,
     NeutrinoMass,
     W0,
     Wa,
+    AgnTemperature,
     AlignmentAmplitude,
     AlignmentSlope,
-    /// Galaxy bias of a redshift bin, counted from 1.
+    AlignmentLuminosity,
     Bias(usize),
+    /// The slope s of a lens bin's number counts, with δ_g = b δ + (5s − 2) κ.
+    CountSlope(usize),
+    ShearBias(usize),
+    /// Moves a bin's n(z) to higher redshift.
+    Shift(Galaxies, usize),
+    /// Stretches a bin's n(z) about its mean.
+    Width(Galaxies, usize),
+}
+
+/// Whose redshifts a parameter changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Galaxies {
+    /// Those of one sample that serves as sources and as lenses.
+    Both,
+    Sources,
+    Lenses,
 }
 
 pub struct Description {
@@ -35,38 +60,123 @@ pub struct Description {
     pub range: [f64; 2],
     /// A change small enough for a numerical derivative.
     pub step: f64,
-    /// The value when none is given, if there is a natural one.
-    pub default: Option<f64>,
 }
 
 impl Parameter {
-    /// Every parameter of a survey with `bins` redshift bins.
-    pub fn all(bins: usize) -> impl Iterator<Item = Self> {
+    /// Those that belong to no bin.
+    pub const GLOBAL: [Self; 16] = {
         use Parameter::*;
-        let cosmological = [H0, OmegaB, OmegaCdm, SpectralIndex, LnAmplitude, NeutrinoMass, W0, Wa];
-        cosmological.into_iter().chain([AlignmentAmplitude, AlignmentSlope]).chain((1..=bins).map(Bias))
+        [
+            MatterShare,
+            BaryonShare,
+            LittleH,
+            H0,
+            OmegaB,
+            OmegaCdm,
+            SpectralIndex,
+            LnAmplitude,
+            Sigma8,
+            NeutrinoMass,
+            W0,
+            Wa,
+            AgnTemperature,
+            AlignmentAmplitude,
+            AlignmentSlope,
+            AlignmentLuminosity,
+        ]
+    };
+
+    /// A point has exactly one of each pair.
+    pub const ALTERNATIVES: [[Self; 2]; 4] = [
+        [Self::H0, Self::LittleH],
+        [Self::OmegaB, Self::BaryonShare],
+        [Self::OmegaCdm, Self::MatterShare],
+        [Self::LnAmplitude, Self::Sigma8],
+    ];
+
+    /// Every parameter that a bin can have.
+    pub fn of_bin(bin: usize) -> impl Iterator<Item = Self> {
+        let redshifts = [Galaxies::Both, Galaxies::Sources, Galaxies::Lenses]
+            .map(|galaxies| [Self::Shift(galaxies, bin), Self::Width(galaxies, bin)]);
+        [Self::Bias(bin), Self::CountSlope(bin), Self::ShearBias(bin)]
+            .into_iter()
+            .chain(redshifts.into_iter().flatten())
+    }
+
+    /// The name and label without the bin, the range and the step.
+    fn facts(self) -> (&'static str, &'static str, [f64; 2], f64) {
+        match self {
+            Self::MatterShare => ("Omega_m", r"\Omega_{\rm m}", [0.05, 0.99], 0.0015),
+            Self::BaryonShare => ("Omega_b", r"\Omega_{\rm b}", [0.005, 0.2], 4e-4),
+            Self::LittleH => ("h", "h", [0.4, 1.2], 0.003),
+            Self::H0 => ("H0", "H_0", [40.0, 120.0], 0.3),
+            Self::OmegaB => ("omega_b", r"\omega_{\rm b}", [0.005, 0.05], 2e-4),
+            Self::OmegaCdm => ("omega_cdm", r"\omega_{\rm cdm}", [0.03, 0.35], 6e-4),
+            Self::SpectralIndex => ("n_s", r"n_{\rm s}", [0.6, 1.4], 0.003),
+            Self::LnAmplitude => ("ln_1e10_A_s", r"\ln(10^{10}A_{\rm s})", [1.0, 5.0], 0.005),
+            Self::Sigma8 => ("sigma8", r"\sigma_8", [0.3, 1.6], 0.002),
+            Self::NeutrinoMass => ("m_nu", r"m_\nu", [0.0, 1.0], 0.004),
+            Self::W0 => ("w0", "w_0", [-2.5, -0.3], 0.01),
+            Self::Wa => ("wa", "w_a", [-3.0, 2.0], 0.02),
+            Self::AgnTemperature => ("log10_T_AGN", r"\log_{10}T_{\rm AGN}", [6.5, 9.0], 0.01),
+            Self::AlignmentAmplitude => ("A_IA", r"A_{\rm IA}", [-20.0, 20.0], 0.01),
+            Self::AlignmentSlope => ("eta_IA", r"\eta_{\rm IA}", [-10.0, 10.0], 0.01),
+            Self::AlignmentLuminosity => ("beta_IA", r"\beta_{\rm IA}", [-5.0, 10.0], 0.01),
+            Self::Bias(_) => ("b", "b", [0.0, 20.0], 0.01),
+            Self::CountSlope(_) => ("s", "s", [-2.0, 4.0], 0.01),
+            Self::ShearBias(_) => ("m", "m", [-0.5, 0.5], 0.002),
+            Self::Shift(galaxies, _) => {
+                let (name, label) = [
+                    ("dz", r"\Delta z"),
+                    ("dz_source", r"\Delta z^{\rm s}"),
+                    ("dz_lens", r"\Delta z^{\rm l}"),
+                ][galaxies as usize];
+                (name, label, [-0.3, 0.3], 0.001)
+            }
+            Self::Width(galaxies, _) => {
+                let (name, label) =
+                    [("width", "W"), ("width_source", r"W^{\rm s}"), ("width_lens", r"W^{\rm l}")]
+                        [galaxies as usize];
+                (name, label, [0.3, 3.0], 0.005)
+            }
+        }
+    }
+
+    pub fn bin(self) -> Option<usize> {
+        match self {
+            Self::Bias(bin)
+            | Self::CountSlope(bin)
+            | Self::ShearBias(bin)
+            | Self::Shift(_, bin)
+            | Self::Width(_, bin) => Some(bin),
+            _ => None,
+        }
     }
 
     pub fn describe(self) -> Description {
-        let entry = |name: &str, label: &str, range, step, default| Description {
-            name: name.into(),
-            label: label.into(),
+        let (_, label, range, step) = self.facts();
+        Description {
+            name: self.to_string(),
+            label: self.bin().map_or(label.into(), |bin| format!("{label}_{{{bin}}}")),
             range,
             step,
-            default,
-        };
+        }
+    }
+
+    /// The value when none is given, if there is a natural one.
+    pub fn default(self) -> Option<f64> {
         match self {
-            Self::H0 => entry("H0", "H_0", [40.0, 120.0], 0.3, None),
-            Self::OmegaB => entry("omega_b", r"\omega_{\rm b}", [0.005, 0.05], 2e-4, None),
-            Self::OmegaCdm => entry("omega_cdm", r"\omega_{\rm cdm}", [0.03, 0.35], 6e-4, None),
-            Self::SpectralIndex => entry("n_s", r"n_{\rm s}", [0.6, 1.4], 0.003, None),
-            Self::LnAmplitude => entry("ln_1e10_A_s", r"\ln(10^{10}A_{\rm s})", [1.0, 5.0], 0.005, None),
-            Self::NeutrinoMass => entry("m_nu", r"m_\nu", [0.0, 1.0], 0.004, Some(0.06)),
-            Self::W0 => entry("w0", "w_0", [-2.5, -0.3], 0.01, Some(-1.0)),
-            Self::Wa => entry("wa", "w_a", [-3.0, 2.0], 0.02, Some(0.0)),
-            Self::AlignmentAmplitude => entry("A_IA", r"A_{\rm IA}", [-20.0, 20.0], 0.01, Some(0.0)),
-            Self::AlignmentSlope => entry("eta_IA", r"\eta_{\rm IA}", [-10.0, 10.0], 0.01, Some(0.0)),
-            Self::Bias(bin) => entry(&format!("b_{bin}"), &format!("b_{{{bin}}}"), [0.0, 20.0], 0.01, None),
+            Self::NeutrinoMass => Some(0.06),
+            Self::W0 => Some(-1.0),
+            Self::CountSlope(_) => Some(0.4),
+            Self::Width(..) => Some(1.0),
+            Self::Wa
+            | Self::AlignmentAmplitude
+            | Self::AlignmentSlope
+            | Self::AlignmentLuminosity
+            | Self::ShearBias(_)
+            | Self::Shift(..) => Some(0.0),
+            _ => None,
         }
     }
 
@@ -77,11 +187,11 @@ impl Parameter {
 
     /// Whether changing it needs a new Boltzmann solve.
     pub fn shapes_transfer(self) -> bool {
-        self.is_cosmological() && !matches!(self, Self::SpectralIndex | Self::LnAmplitude)
+        self.is_cosmological() && !matches!(self, Self::SpectralIndex | Self::LnAmplitude | Self::Sigma8)
     }
 
     pub fn check(self, value: f64) -> Result<()> {
-        let [low, high] = self.describe().range;
+        let [low, high] = self.facts().2;
         if (low..=high).contains(&value) {
             return Ok(());
         }
@@ -91,7 +201,8 @@ impl Parameter {
 
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&self.describe().name)
+        f.write_str(self.facts().0)?;
+        self.bin().map_or(Ok(()), |bin| write!(f, "_{bin}"))
     }
 }
 
@@ -99,10 +210,13 @@ impl FromStr for Parameter {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let bin = name.strip_prefix("b_").and_then(|bin| bin.parse().ok()).filter(|&bin| bin > 0);
-        (Self::all(0).chain(bin.map(Self::Bias)))
-            .find(|parameter| parameter.describe().name == name)
-            .ok_or_else(|| Error::Invalid(format!("the model has no parameter `{name}`")))
+        let binned = || {
+            let (stem, digits) =
+                name.rsplit_once('_').filter(|(_, digits)| !digits.starts_with(['0', '+']))?;
+            Self::of_bin(digits.parse().ok()?).find(|parameter| parameter.facts().0 == stem)
+        };
+        let global = Self::GLOBAL.into_iter().find(|parameter| parameter.facts().0 == name);
+        global.or_else(binned).ok_or_else(|| Error::Invalid(format!("the model has no parameter `{name}`")))
     }
 }
 
@@ -139,25 +253,23 @@ impl Derived {
         [r"\Omega_{\rm m}", r"\sigma_8", "S_8"][self as usize]
     }
 
-    /// Those that change when `varied` do.
-    pub fn of(varied: &[Parameter]) -> impl Iterator<Item = Self> {
+    /// Those that are not themselves parameters, and that change when `varied` do. `point` has the others.
+    pub fn of(varied: &[Parameter], point: &Point) -> Vec<Self> {
         use Parameter::*;
-        Self::ALL.into_iter().filter(move |derived| match derived {
-            Self::OmegaM => {
-                [H0, OmegaB, OmegaCdm, NeutrinoMass].iter().any(|parameter| varied.contains(parameter))
-            }
-            Self::Sigma8 | Self::S8 => varied.iter().any(|parameter| parameter.is_cosmological()),
-        })
+        let is_given = |parameter| varied.contains(&parameter) || point.0.contains_key(&parameter);
+        let any_of = |parameters: &[Parameter]| parameters.iter().any(|parameter| varied.contains(parameter));
+        let matter =
+            !is_given(MatterShare) && any_of(&[H0, LittleH, OmegaB, BaryonShare, OmegaCdm, NeutrinoMass]);
+        let amplitude = !is_given(Sigma8) && varied.iter().any(|parameter| parameter.is_cosmological());
+        let changes = [matter, amplitude, matter || amplitude || any_of(&[MatterShare, Sigma8])];
+        Self::ALL.into_iter().filter(|&derived| changes[derived as usize]).collect()
     }
 }
 
 /// The names of the varied parameters, then of the derived values that change with them.
-pub fn quantity_names(varied: &[Parameter]) -> Vec<String> {
-    varied
-        .iter()
-        .map(Parameter::to_string)
-        .chain(Derived::of(varied).map(|derived| derived.name().into()))
-        .collect()
+pub fn quantity_names(varied: &[Parameter], point: &Point) -> Vec<String> {
+    let derived = Derived::of(varied, point).into_iter().map(|derived| derived.name().into());
+    varied.iter().map(Parameter::to_string).chain(derived).collect()
 }
 
 /// A value for each parameter.
@@ -166,8 +278,7 @@ pub struct Point(pub BTreeMap<Parameter, f64>);
 
 impl Point {
     pub fn get(&self, parameter: Parameter) -> Result<f64> {
-        (self.0.get(&parameter).copied())
-            .or_else(|| parameter.describe().default)
+        (self.0.get(&parameter).copied().or(parameter.default()))
             .ok_or_else(|| Error::Invalid(format!("parameter `{parameter}` has no value")))
     }
 
@@ -179,14 +290,7 @@ impl Point {
     }
 
     pub fn universe(&self) -> Result<Universe> {
-        Ok(Universe {
-            h0: self.get(Parameter::H0)?,
-            omega_b: self.get(Parameter::OmegaB)?,
-            omega_cdm: self.get(Parameter::OmegaCdm)?,
-            m_nu: self.get(Parameter::NeutrinoMass)?,
-            w0: self.get(Parameter::W0)?,
-            wa: self.get(Parameter::Wa)?,
-        })
+        Universe::at(self)
     }
 }
 
@@ -194,44 +298,5 @@ impl fmt::Display for Point {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let pairs: Vec<String> = self.0.iter().map(|(name, value)| format!("{name} = {value}")).collect();
         f.write_str(&pairs.join(", "))
-    }
-}
-
-/// The contents of a flat universe: all that decides the background and the transfer function.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Universe {
-    /// In km/s/Mpc.
-    pub h0: f64,
-    pub omega_b: f64,
-    pub omega_cdm: f64,
-    /// The one massive neutrino, in eV.
-    pub m_nu: f64,
-    pub w0: f64,
-    pub wa: f64,
-}
-
-impl Universe {
-    pub fn point(&self) -> Point {
-        use Parameter::*;
-        let values = [self.h0, self.omega_b, self.omega_cdm, self.m_nu, self.w0, self.wa];
-        Point([H0, OmegaB, OmegaCdm, NeutrinoMass, W0, Wa].into_iter().zip(values).collect())
-    }
-
-    /// Refuses what the solver is not built for, each parameter alone and then their combinations.
-    pub fn check(&self) -> Result<()> {
-        self.point().0.into_iter().try_for_each(|(parameter, value)| parameter.check(value))?;
-        if self.w0 + self.wa > -0.1 {
-            let sum = self.w0 + self.wa;
-            return Err(Error::Unphysical(format!(
-                "w0 + wa = {sum:.3} is above −0.1, so dark energy would rival matter at early times"
-            )));
-        }
-        let matter = Background::new(self).omega_m();
-        if matter > 0.99 {
-            return Err(Error::Unphysical(format!(
-                "H0, omega_b and omega_cdm give Omega_m = {matter:.3}; a flat universe needs it below 0.99"
-            )));
-        }
-        Ok(())
     }
 }

@@ -3,9 +3,11 @@
 use std::f64::consts::PI;
 
 use lssflow_numerics::interpolate::{chebyshev_nodes, lagrange_weights, spline_at, spline_rows};
+use lssflow_numerics::linalg::matmul;
 use lssflow_numerics::{bisect, simd};
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView2};
 
+use crate::background::Background;
 use crate::constants::PIVOT_WAVENUMBER;
 use crate::parameters::Universe;
 use crate::precision::SolverPrecision;
@@ -35,7 +37,11 @@ pub struct PowerGrid {
 
 /// The sound horizon at the drag epoch over 147 Mpc, roughly. No result depends on its accuracy.
 pub fn sound_horizon_ratio(universe: &Universe) -> f64 {
-    ((universe.omega_b + universe.omega_cdm) / 0.143).powf(-0.23) * (universe.omega_b / 0.0224).powf(-0.13)
+    // Early dark energy speeds up the expansion, and so shortens it.
+    let early = Background::new(universe).densities(-8.0);
+    let without_dark_energy = ((universe.omega_b + universe.omega_cdm) / 0.143).powf(-0.23)
+        * (universe.omega_b / 0.0224).powf(-0.13);
+    without_dark_energy * (1.0 - early.dark_energy / early.total()).sqrt()
 }
 
 /// Nodes are even in this: 5 an e-fold, and 150 a unit of x while the wiggles last.
@@ -100,6 +106,7 @@ pub struct LinearPower<'a> {
     pub(crate) variance: Array2<f64>,
     /// Spline coefficients of ln Δ² along k.
     pub(crate) splines: Array2<f64>,
+    pub(crate) spectral_index: f64,
 }
 
 impl<'a> LinearPower<'a> {
@@ -129,7 +136,47 @@ impl<'a> LinearPower<'a> {
             || values.iter_mut().for_each(|value| *value = simd::exp(*value)),
         );
         spline_rows(splines.view_mut());
-        Self { grid, scale, ln_scale: scale.ln(), variance, splines }
+        Self {
+            grid,
+            scale,
+            ln_scale: scale.ln(),
+            variance,
+            splines,
+            spectral_index: primordial.spectral_index,
+        }
+    }
+
+    /// Multiplies the power by exp(`ln_factor`).
+    pub fn rescale(&mut self, ln_factor: f64) {
+        self.variance *= ln_factor.exp();
+        self.splines += ln_factor;
+    }
+
+    /// Of the grid's nodes.
+    pub(crate) fn wavenumbers(&self) -> impl Iterator<Item = f64> {
+        self.grid.scaled_k.iter().map(|x| x / self.scale)
+    }
+
+    /// Replaces each wavenumber in `table`, [redshift, any], by the P(k, z) in Mpc³ whose ln Δ² has
+    /// these `splines`. Each row has its `weights` from [`PowerGrid::redshift_weights`].
+    pub(crate) fn look_up(&self, splines: &Array2<f64>, weights: ArrayView2<f64>, table: &mut Array2<f64>) {
+        let (splines, mut positions) = (matmul(weights, splines.view()), vec![0.0; table.ncols()]);
+        for (k, spline) in table.rows_mut().into_iter().zip(splines.rows()) {
+            let (k, spline) =
+                (k.into_slice().expect("standard layout"), spline.to_slice().expect("standard layout"));
+            simd::dispatch(
+                #[inline(always)]
+                || {
+                    k.iter()
+                        .zip(&mut positions)
+                        .for_each(|(&k, position)| *position = self.position(k, simd::ln(k)));
+                    positions.iter_mut().for_each(|position| *position = spline_at(spline, *position));
+                    k.iter_mut().zip(&positions).for_each(|(k, &ln_variance)| {
+                        *k = simd::exp(ln_variance) * 2.0 * PI * PI / k.powi(3)
+                    });
+                },
+            );
+        }
     }
 
     /// The fractional index of a wavenumber on the grid.

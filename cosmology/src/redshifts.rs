@@ -1,14 +1,13 @@
-//! The redshift distributions of tomographic bins (arXiv:2403.14750, Eqs. 3.16–3.18).
+//! The redshift distributions of tomographic bins.
 
-use std::f64::consts::SQRT_2;
-
-use lssflow_numerics::linspace;
-use lssflow_numerics::special::normal_cdf;
+use lssflow_numerics::interpolate::linear;
 use ndarray::Array2;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
+pub use crate::formula::{PhotoZ, Sample};
 use crate::{Error, Result};
+
+/// Noise may leave an estimate of n(z) below zero, but not by this share of its galaxies.
+const MOST_NEGATIVE: f64 = 0.2;
 
 /// Each bin's n(z) is linear between the nodes `z`, and zero outside them.
 #[derive(Clone, Debug)]
@@ -18,8 +17,49 @@ pub struct RedshiftBins {
     pub density: Array2<f64>,
     /// Each bin's share of the galaxies.
     pub shares: Vec<f64>,
-    /// Where each bin's galaxy bias applies. They increase.
+    /// Where each bin's galaxy bias applies, if b(z) is interpolated.
     pub centres: Vec<f64>,
+    /// Where one bin's bias gives way to the next, if b(z) has steps.
+    pub steps: Vec<f64>,
+}
+
+/// The galaxies of a survey.
+#[derive(Clone, Debug)]
+pub enum Samples {
+    /// One sample gives both shear and positions.
+    Shared(RedshiftBins),
+    Separate {
+        sources: Option<RedshiftBins>,
+        lenses: Option<RedshiftBins>,
+    },
+}
+
+impl Samples {
+    /// The sources, then the lenses.
+    pub fn both(&self) -> [Option<&RedshiftBins>; 2] {
+        match self {
+            Self::Shared(bins) => [Some(bins); 2],
+            Self::Separate { sources, lenses } => [sources.as_ref(), lenses.as_ref()],
+        }
+    }
+
+    pub fn counts(&self) -> [usize; 2] {
+        self.both().map(|bins| bins.map_or(0, RedshiftBins::count))
+    }
+
+    /// Every distinct bin on one grid, and the bin of each field.
+    pub(crate) fn stacked(&self) -> Result<(RedshiftBins, Vec<usize>)> {
+        if let Self::Shared(bins) = self {
+            return Ok((bins.clone(), (0..bins.count()).chain(0..bins.count()).collect()));
+        }
+        let rows = self
+            .both()
+            .into_iter()
+            .flatten()
+            .flat_map(|bins| bins.density.rows().into_iter().map(|row| (bins.z.clone(), row.to_vec())));
+        let bins = RedshiftBins::from_curves(&rows.collect::<Vec<_>>())?;
+        Ok((bins.clone(), (0..bins.count()).collect()))
+    }
 }
 
 fn trapezoid(z: &[f64], values: impl Fn(usize) -> f64) -> f64 {
@@ -30,50 +70,107 @@ impl RedshiftBins {
     /// Equally populated bins from a table in any normalisation, centred on their mean redshifts.
     pub fn from_table(z: Vec<f64>, density: Array2<f64>) -> Result<Self> {
         let shares = vec![1.0 / density.nrows() as f64; density.nrows()];
-        let mut bins = Self::normalised(z, density, shares, vec![])?;
+        let mut bins = Self { z, density, shares, centres: vec![], steps: vec![] }.normalised()?;
         bins.centres = (0..bins.count()).map(|bin| bins.mean_and_width(bin).0).collect();
-        match bins.centres.windows(2).position(|pair| pair[1] <= pair[0]) {
-            Some(i) => Err(Error::Invalid(format!(
-                "bin {} has mean redshift {:.3}, not above that of bin {} ({:.3}); bins go from near to far",
-                i + 2,
-                bins.centres[i + 1],
-                i + 1,
-                bins.centres[i]
-            ))),
-            None => Ok(bins),
-        }
+        bins.steps = bins.centres.windows(2).map(|pair| 0.5 * (pair[0] + pair[1])).collect();
+        Ok(bins)
     }
 
-    fn normalised(
-        z: Vec<f64>,
-        mut density: Array2<f64>,
-        shares: Vec<f64>,
-        centres: Vec<f64>,
-    ) -> Result<Self> {
-        for (bin, mut n) in density.rows_mut().into_iter().enumerate() {
-            let total = trapezoid(&z, |i| n[i]);
-            if !(total.is_normal() && total > 0.0 && shares[bin] > 1e-9) {
+    /// As [`RedshiftBins::from_table`], from one (z, n) for each bin, on any grids.
+    pub fn from_curves(curves: &[(Vec<f64>, Vec<f64>)]) -> Result<Self> {
+        // A curve that ends before the others do drops to zero within this.
+        const GAP: f64 = 1e-9;
+        let ends = |z: &[f64]| [z[0], z[z.len() - 1]];
+        let [low, high] =
+            curves.iter().map(|(z, _)| ends(z)).fold([f64::MAX, 0.0], |[a, b], [c, d]| [a.min(c), b.max(d)]);
+        let drops = curves
+            .iter()
+            .flat_map(|(z, _)| [ends(z)[0] - GAP, ends(z)[1] + GAP])
+            .filter(|z| (low..high).contains(z));
+        let mut grid: Vec<f64> = curves.iter().flat_map(|(z, _)| z.iter().copied()).chain(drops).collect();
+        grid.sort_by(f64::total_cmp);
+        grid.dedup();
+        let density = Array2::from_shape_fn((curves.len(), grid.len()), |(bin, node)| {
+            let (z, n) = &curves[bin];
+            if (z[0]..=z[z.len() - 1]).contains(&grid[node]) { linear(z, n, grid[node]) } else { 0.0 }
+        });
+        Self::from_table(grid, density)
+    }
+
+    pub(crate) fn normalised(mut self) -> Result<Self> {
+        for (bin, mut n) in self.density.rows_mut().into_iter().enumerate() {
+            let (total, negative) = (trapezoid(&self.z, |i| n[i]), trapezoid(&self.z, |i| (-n[i]).max(0.0)));
+            if negative > MOST_NEGATIVE * (total + negative) {
+                return Err(Error::Invalid(format!(
+                    "bin {} is largely negative, so it is no distribution",
+                    bin + 1
+                )));
+            } else if !(total.is_normal() && self.shares[bin] > 1e-9) {
                 return Err(Error::Invalid(format!("bin {} has no galaxies", bin + 1)));
             }
             n /= total;
         }
-        Ok(Self { z, density, shares, centres })
+        Ok(self)
     }
 
     /// The mean redshift of a bin, and the rms about it.
     pub fn mean_and_width(&self, bin: usize) -> (f64, f64) {
-        let moment = |power: i32| trapezoid(&self.z, |i| self.z[i].powi(power) * self.density[[bin, i]]);
-        (moment(1), (moment(2) - moment(1).powi(2)).max(0.0).sqrt())
+        let (z, n) = (&self.z, self.density.row(bin));
+        // Simpson's rule is exact here, so the result is the same on any grid that has these nodes.
+        let moment = |power: i32| {
+            let cell = |i: usize| {
+                let middle = (0.5 * (z[i - 1] + z[i])).powi(power) * 0.5 * (n[i - 1] + n[i]);
+                (z[i - 1].powi(power) * n[i - 1] + 4.0 * middle + z[i].powi(power) * n[i]) * (z[i] - z[i - 1])
+                    / 6.0
+            };
+            (1..z.len()).map(cell).sum::<f64>()
+        };
+        let mean = moment(1);
+        (mean, (moment(2) - mean * mean).max(0.0).sqrt())
+    }
+
+    /// The share of a bin below each multiple of `step`, until all of it is.
+    pub(crate) fn cumulative(&self, bin: usize, step: f64) -> Vec<f64> {
+        let (z, n, mut node, mut below) = (&self.z, self.density.row(bin), 0, 0.0);
+        let share = |index: usize| {
+            let at = step * index as f64;
+            while node + 1 < z.len() && z[node + 1] <= at {
+                below += 0.5 * (n[node] + n[node + 1]) * (z[node + 1] - z[node]);
+                node += 1;
+            }
+            let Some(next) = z.get(node + 1).filter(|_| at > z[node]) else { return below };
+            below
+                + (at - z[node])
+                    * (n[node] + 0.5 * (n[node + 1] - n[node]) * (at - z[node]) / (next - z[node]))
+        };
+        (0..(z[z.len() - 1] / step) as usize + 3).map(share).collect()
     }
 
     pub fn count(&self) -> usize {
         self.density.nrows()
     }
 
+    /// One b(z) for all bins makes sense only if they go from near to far.
+    pub fn check_order(&self) -> Result<()> {
+        let Some(i) = self.centres.windows(2).position(|pair| pair[1] <= pair[0]) else { return Ok(()) };
+        Err(Error::Invalid(format!(
+            "bin {} has mean redshift {:.3}, not above that of bin {} ({:.3}); put the bins from near to far, or set model.galaxy_bias to per_bin",
+            i + 2,
+            self.centres[i + 1],
+            i + 1,
+            self.centres[i]
+        )))
+    }
+
+    pub fn share_beyond(&self, bin: usize, z: f64) -> f64 {
+        let first = self.z.partition_point(|&node| node <= z);
+        trapezoid(&self.z[first..], |i| self.density[[bin, first + i]])
+    }
+
     /// Refuses a bin with over 0.1% of its galaxies beyond the model's last redshift.
     pub fn check_within(&self, z_max: f64) -> Result<()> {
-        for (bin, n) in self.density.rows().into_iter().enumerate() {
-            let beyond = trapezoid(&self.z, |i| if self.z[i] > z_max { n[i] } else { 0.0 });
+        for bin in 0..self.count() {
+            let beyond = self.share_beyond(bin, z_max);
             if beyond > 1e-3 {
                 return Err(Error::Invalid(format!(
                     "bin {} has {:.1}% of its galaxies beyond z = {z_max}; raise model.z.max",
@@ -83,108 +180,5 @@ impl RedshiftBins {
             }
         }
         Ok(())
-    }
-}
-
-/// The chance of a photometric redshift given the true one: a Gaussian core, and Gaussian outliers.
-/// Each is centred where z = c z_photo + z_offset, with width σ (1 + z).
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct PhotoZ {
-    /// The share of outliers.
-    #[schemars(range(min = 0, max = 1))]
-    pub f_out: f64,
-    /// The core's multiplicative bias.
-    #[schemars(range(min = 0.5, max = 2))]
-    pub c_b: f64,
-    /// The core's offset.
-    #[schemars(range(min = -1, max = 1))]
-    pub z_b: f64,
-    /// The core's width.
-    #[schemars(range(min = 0.002, max = 0.5))]
-    pub sigma_b: f64,
-    /// The outliers' multiplicative bias.
-    #[schemars(range(min = 0.5, max = 2))]
-    pub c_o: f64,
-    /// The outliers' offset.
-    #[schemars(range(min = -1, max = 1))]
-    pub z_o: f64,
-    /// The outliers' width.
-    #[schemars(range(min = 0.002, max = 0.5))]
-    pub sigma_o: f64,
-}
-
-impl Default for PhotoZ {
-    fn default() -> Self {
-        Self { f_out: 0.1, c_b: 1.0, z_b: 0.0, sigma_b: 0.05, c_o: 1.0, z_o: 0.1, sigma_o: 0.05 }
-    }
-}
-
-impl PhotoZ {
-    /// ∫ p(z_photo | z) dz_photo up to `edge`, less a term that is the same for every edge.
-    fn below(&self, edge: f64, z: f64) -> f64 {
-        let part =
-            |c: f64, offset: f64, sigma: f64| normal_cdf((c * edge + offset - z) / (sigma * (1.0 + z))) / c;
-        (1.0 - self.f_out) * part(self.c_b, self.z_b, self.sigma_b)
-            + self.f_out * part(self.c_o, self.z_o, self.sigma_o)
-    }
-}
-
-/// The whole sample, n(z) ∝ (z/z₀)² exp(−(z/z₀)^(3/2)) with z₀ = median/√2.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub z_median: f64,
-}
-
-impl Sample {
-    /// (z/z₀)^(3/2)
-    fn exponent(&self, z: f64) -> f64 {
-        (z * SQRT_2 / self.z_median).powf(1.5)
-    }
-
-    fn share_below(&self, z: f64) -> f64 {
-        let t = self.exponent(z);
-        1.0 - (1.0 + t) * (-t).exp()
-    }
-
-    /// By Newton's method on t − ln(1 + t) = −ln(1 − share), which is convex, from above.
-    fn quantile(&self, share: f64) -> f64 {
-        let goal = -(-share.min(1.0 - f64::EPSILON)).ln_1p();
-        let step = |t: f64, _| if t > 1e-6 { t - (t - t.ln_1p() - goal) * (1.0 + t) / t } else { t };
-        (0..5).fold(goal + (2.0 * goal).sqrt(), step).powf(2.0 / 3.0) * self.z_median / SQRT_2
-    }
-
-    /// Whether each bin is sure to have galaxies, and almost none beyond `z_max`, short of tabulating it.
-    pub fn is_plainly_within(&self, edges: &[f64], photo_z: &PhotoZ, z_max: f64) -> bool {
-        let below: Vec<f64> = edges.iter().map(|&edge| self.share_below(edge)).collect();
-        let is_faithful = photo_z.c_b == 1.0 && photo_z.z_b.abs() <= 0.05 && photo_z.f_out <= 0.3;
-        let least = (1.0 - self.share_below(z_max)).max(1e-9) / 4e-4;
-        is_faithful && below.windows(2).all(|pair| pair[1] - pair[0] > least)
-    }
-
-    /// Edges that split the sample between two redshifts into equal parts.
-    pub fn equal_edges(&self, bins: usize, [low, high]: [f64; 2]) -> Vec<f64> {
-        let shares = linspace(self.share_below(low), self.share_below(high), bins + 1);
-        let mut edges: Vec<f64> = shares.map(|share| self.quantile(share).clamp(low, high)).collect();
-        (edges[0], edges[bins]) = (low, high);
-        edges
-    }
-
-    /// Bins in photometric redshift, each with the sample's share between its edges.
-    pub fn bins(&self, edges: &[f64], photo_z: &PhotoZ) -> Result<RedshiftBins> {
-        // Less than 10⁻⁸ of the sample lies beyond 5.6 medians.
-        let last = (5.6 * self.z_median).max(edges[edges.len() - 2] + 1.0);
-        let z: Vec<f64> = (0..=(last * 1e3).ceil() as usize).map(|i| i as f64 / 1e3).collect();
-        let mut density = Array2::zeros((edges.len() - 1, z.len()));
-        for (mut column, &z) in density.columns_mut().into_iter().zip(&z) {
-            let parent = z * z * (-self.exponent(z)).exp();
-            let below: Vec<f64> = edges.iter().map(|&edge| photo_z.below(edge, z)).collect();
-            column.iter_mut().zip(below.windows(2)).for_each(|(n, pair)| *n = parent * (pair[1] - pair[0]));
-        }
-        let share = |low: f64, high: f64| self.share_below(high) - self.share_below(low);
-        let total = share(edges[0], edges[edges.len() - 1]);
-        let shares = edges.windows(2).map(|pair| share(pair[0], pair[1]) / total).collect();
-        let centres = edges.windows(2).map(|pair| 0.5 * (pair[0] + pair[1])).collect();
-        RedshiftBins::normalised(z, density, shares, centres)
     }
 }

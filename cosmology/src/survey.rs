@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{DataLayout, Probe, Spectrum};
+use crate::redshifts::Samples;
 
 /// What decides the noise, and which of the spectra are used.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -15,12 +16,10 @@ pub struct Survey {
     /// The observed share of the sky.
     #[schemars(range(min = 1e-6, max = 1))]
     pub f_sky: f64,
-    /// Galaxies per square arcminute, in all bins together.
-    #[schemars(range(min = 1e-4, max = 1e4))]
-    pub n_gal: f64,
-    /// Shape noise: the shear noise is σ_e²/n.
-    #[schemars(range(min = 0.001, max = 2))]
-    pub sigma_e: f64,
+    /// Galaxies per square arcminute: a sample's total, a list by bin, or `{sources, lenses}` of either.
+    pub n_gal: Densities,
+    /// Shape noise, or a list by source bin: the shear noise is σ_e²/n.
+    pub sigma_e: ByBin,
     /// Any of shear, cross and clustering.
     #[schemars(length(min = 1))]
     pub probes: BTreeSet<Probe>,
@@ -29,7 +28,47 @@ pub struct Survey {
 
 impl Default for Survey {
     fn default() -> Self {
-        Self { f_sky: 0.35, n_gal: 30.0, sigma_e: 0.3, probes: Probe::ALL.into(), cuts: Cuts::default() }
+        Self {
+            f_sky: 0.35,
+            n_gal: Densities::Both(ByBin::One(30.0)),
+            sigma_e: ByBin::One(0.3),
+            probes: Probe::ALL.into(),
+            cuts: Cuts::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum ByBin {
+    One(f64),
+    Each(Vec<f64>),
+}
+
+impl ByBin {
+    /// For a bin counted from 0. A list that is too short gives NaN.
+    pub fn at(&self, bin: usize) -> f64 {
+        match self {
+            Self::One(value) => *value,
+            Self::Each(values) => values.get(bin).copied().unwrap_or(f64::NAN),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Densities {
+    Both(ByBin),
+    Separate { sources: ByBin, lenses: ByBin },
+}
+
+impl Densities {
+    /// Of the sources, then of the lenses.
+    pub fn both(&self) -> [&ByBin; 2] {
+        match self {
+            Self::Both(densities) => [densities; 2],
+            Self::Separate { sources, lenses } => [sources, lenses],
+        }
     }
 }
 
@@ -46,12 +85,10 @@ pub struct Cuts {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProbeCut {
-    /// Drops multipole bins whose centre is below this.
-    #[schemars(range(min = 0))]
-    pub ell_min: Option<f64>,
+    /// Drops multipole bins whose centre is below this. It may be a list by redshift bin.
+    pub ell_min: Option<ByBin>,
     /// Drops those whose centre is above this.
-    #[schemars(range(min = 0))]
-    pub ell_max: Option<f64>,
+    pub ell_max: Option<ByBin>,
     /// The pairs of redshift bins to keep: `all`, `auto`, or a list such as `[[1, 3], [1, 4]]`.
     pub pairs: Pairs,
 }
@@ -105,27 +142,50 @@ impl Cuts {
 }
 
 impl Survey {
+    /// The noise power of each field.
+    pub fn noise(&self, samples: &Samples) -> Vec<f64> {
+        let steradian = (60.0 * 180.0 / std::f64::consts::PI).powi(2);
+        let each = samples.both().into_iter().zip(self.n_gal.both()).zip([&self.sigma_e, &ByBin::One(1.0)]);
+        let fields = each.flat_map(|((bins, densities), scatter)| {
+            bins.into_iter().flat_map(|bins| bins.shares.iter().enumerate()).map(move |(bin, share)| {
+                let share = if let ByBin::One(_) = densities { *share } else { 1.0 };
+                scatter.at(bin).powi(2) / (densities.at(bin) * steradian * share)
+            })
+        });
+        fields.collect()
+    }
+
     /// The range of multipoles used in a spectrum, unless it is left out whole.
     pub fn scales(&self, spectrum: Spectrum) -> Option<[f64; 2]> {
         let cut = self.cuts.of(spectrum.probe);
         let own =
             (!self.cuts.spectra.is_empty()).then(|| self.cuts.spectra.get(&spectrum.to_string()).copied());
         let Scales { ell_min, ell_max } = own.flatten().unwrap_or_default();
+        // The stricter of the two bins' limits holds. In the cross probe, only the lens bin has one.
+        let bins =
+            [spectrum.bins[0], spectrum.bins[usize::from(spectrum.probe != Probe::Cross)]].map(|bin| bin - 1);
+        let low = || cut.ell_min.as_ref().map_or(0.0, |limit| limit.at(bins[0]).max(limit.at(bins[1])));
+        let high = || cut.ell_max.as_ref().map_or(f64::MAX, |limit| limit.at(bins[0]).min(limit.at(bins[1])));
         (self.probes.contains(&spectrum.probe) && cut.pairs.contains(spectrum))
-            .then(|| [ell_min.or(cut.ell_min).unwrap_or(0.0), ell_max.or(cut.ell_max).unwrap_or(f64::MAX)])
+            .then(|| [ell_min.unwrap_or_else(low), ell_max.unwrap_or_else(high)])
     }
 
     /// The spectra of which at least one multipole bin is used.
     pub fn used(&self, layout: &DataLayout) -> impl Iterator<Item = Spectrum> {
-        let is_used = |[low, high]: [f64; 2]| layout.ell.iter().any(|ell| (low..=high).contains(ell));
-        layout.spectra().filter(move |&spectrum| self.scales(spectrum).is_some_and(is_used))
+        let is_used = |&(column, spectrum): &(usize, Spectrum)| {
+            self.scales(spectrum)
+                .is_some_and(|[low, high]| layout.ell_of(column).iter().any(|ell| (low..=high).contains(ell)))
+        };
+        layout.spectra().enumerate().filter(is_used).map(|(_, spectrum)| spectrum)
     }
 
     /// Whether each entry of the data vector is used, [ℓ, spectrum].
     pub fn kept(&self, layout: &DataLayout) -> Array2<bool> {
         let scales: Vec<_> = layout.spectra().map(|spectrum| self.scales(spectrum)).collect();
         Array2::from_shape_fn((layout.ell.len(), scales.len()), |(i, spectrum)| {
-            scales[spectrum].is_some_and(|[low, high]| (low..=high).contains(&layout.ell[i]))
+            scales[spectrum]
+                .zip(layout.ell_of(spectrum).get(i))
+                .is_some_and(|([low, high], ell)| (low..=high).contains(ell))
         })
     }
 }

@@ -1,56 +1,95 @@
-//! The radial kernels of shear and of galaxy positions (arXiv:2403.14750, Eqs. 3.2–3.9).
+//! The radial kernels of shear and of galaxy positions (arXiv:2403.14750, Eqs. 3.2–3.9), with their systematics.
 
 use lssflow_numerics::interpolate::linear;
+use ndarray::Array2;
 
-use crate::Result;
 use crate::background::Background;
-use crate::limber::{Geometry, Kernel, LineOfSight};
-use crate::parameters::{Parameter, Point};
+use crate::limber::{Geometry, Kernel};
+use crate::model::GalaxyBias;
+use crate::moved::Movement;
+use crate::parameters::{Galaxies, Parameter, Point};
+use crate::{Error, Result};
 
 /// C₁ ρ_crit of the non-linear alignment model.
 const ALIGNMENT_NORMALISATION: f64 = 0.0134;
 
-/// Lensing plus intrinsic alignments, one kernel a bin. `growth` is D(z) on the nodes.
-pub fn shear(
-    point: &Point,
-    background: &Background,
-    sight: &LineOfSight,
-    geometry: &Geometry,
-    growth: &[f64],
-) -> Result<Vec<Kernel>> {
-    let omega_m = background.omega_m();
-    let amplitude = -point.get(Parameter::AlignmentAmplitude)? * ALIGNMENT_NORMALISATION * omega_m;
-    let slope = point.get(Parameter::AlignmentSlope)?;
-    let alignment: Vec<f64> = (sight.z.iter().zip(growth).zip(&geometry.hubble))
-        .map(|((z, growth), hubble)| amplitude * (1.0 + z).powf(slope) / growth * hubble)
-        .collect();
-    let poisson = 1.5 * background.hubble(0.0).powi(2) * omega_m;
-    let efficiency = sight.lensing_efficiency(&geometry.distance);
-    let kernels = efficiency.rows().into_iter().enumerate().map(|(bin, efficiency)| {
-        let nodes = sight.z.iter().zip(&geometry.distance).zip(efficiency);
-        let lensing = nodes.map(|((z, distance), efficiency)| poisson * (1.0 + z) * distance * efficiency);
-        Kernel { bin, smooth: lensing.collect(), local: alignment.clone() }
-    });
-    Ok(kernels.collect())
+/// What the kernels are made from, on the redshift nodes.
+pub struct Tracers<'a> {
+    pub point: &'a Point,
+    pub background: &'a Background,
+    pub z: &'a [f64],
+    pub geometry: &'a Geometry,
+    /// [field, node]
+    pub efficiency: Array2<f64>,
 }
 
-/// Galaxy positions, one kernel a bin. One b(z) serves all: linear between the bins' `centres`,
-/// and flat outside.
-pub fn positions(
-    point: &Point,
-    centres: &[f64],
-    sight: &LineOfSight,
-    geometry: &Geometry,
-) -> Result<Vec<Kernel>> {
-    let biases =
-        (1..=centres.len()).map(|bin| point.get(Parameter::Bias(bin))).collect::<Result<Vec<_>>>()?;
-    let local: Vec<f64> = sight
-        .z
-        .iter()
-        .zip(&geometry.hubble)
-        .map(|(&z, hubble)| linear(centres, &biases, z) * hubble)
-        .collect();
-    Ok((0..centres.len())
-        .map(|bin| Kernel { bin, smooth: vec![0.0; local.len()], local: local.clone() })
-        .collect())
+/// How a bin of the sources, or of the lenses, is moved.
+pub fn movement(point: &Point, galaxies: Galaxies, bin: usize) -> Result<Movement> {
+    Ok(Movement {
+        shift: point.get(Parameter::Shift(galaxies, bin))?
+            + point.get(Parameter::Shift(Galaxies::Both, bin))?,
+        width: point.get(Parameter::Width(galaxies, bin))?
+            * point.get(Parameter::Width(Galaxies::Both, bin))?,
+    })
+}
+
+impl Tracers<'_> {
+    /// `factor` times the convergence of a field's galaxies.
+    fn lensing(&self, field: usize, factor: f64) -> Vec<f64> {
+        let poisson = factor * 1.5 * self.background.hubble(0.0).powi(2) * self.background.omega_m();
+        let nodes = self.z.iter().zip(&self.geometry.distance).zip(self.efficiency.row(field));
+        nodes.map(|((z, distance), efficiency)| poisson * (1.0 + z) * distance * efficiency).collect()
+    }
+
+    /// (1 + m) × (lensing + intrinsic alignments), one kernel a bin. `growth` is D(z), and
+    /// `luminosity` is ⟨L⟩/L*.
+    pub fn shear(&self, bins: usize, growth: &[f64], luminosity: Option<&[f64]>) -> Result<Vec<Kernel>> {
+        let amplitude = -self.point.get(Parameter::AlignmentAmplitude)?
+            * ALIGNMENT_NORMALISATION
+            * self.background.omega_m();
+        let (slope, power) =
+            (self.point.get(Parameter::AlignmentSlope)?, self.point.get(Parameter::AlignmentLuminosity)?);
+        let nodes = self.z.iter().zip(growth).zip(&self.geometry.hubble);
+        let mut alignment: Vec<f64> =
+            nodes.map(|((z, growth), hubble)| amplitude * (1.0 + z).powf(slope) / growth * hubble).collect();
+        if power != 0.0 {
+            let luminosity =
+                luminosity.ok_or_else(|| Error::Invalid("beta_IA needs model.luminosity".into()))?;
+            alignment
+                .iter_mut()
+                .zip(luminosity)
+                .for_each(|(alignment, ratio)| *alignment *= ratio.powf(power));
+        }
+        let kernel = |field: usize| {
+            let calibration = 1.0 + self.point.get(Parameter::ShearBias(field + 1))?;
+            Ok(Kernel {
+                field,
+                smooth: self.lensing(field, calibration),
+                local: alignment.iter().map(|value| value * calibration).collect(),
+            })
+        };
+        (0..bins).map(kernel).collect()
+    }
+
+    /// b δ + (5s − 2) κ, one kernel a bin, from `first_field` on. Steps of bias are not smooth, so
+    /// they go with n(z) into the weights.
+    pub fn positions(
+        &self,
+        first_field: usize,
+        rule: GalaxyBias,
+        centres: &[f64],
+        biases: &[f64],
+    ) -> Result<Vec<Kernel>> {
+        let scaled = |bias: &dyn Fn(f64) -> f64| {
+            self.z.iter().zip(&self.geometry.hubble).map(|(&z, hubble)| bias(z) * hubble).collect::<Vec<_>>()
+        };
+        let shared =
+            scaled(&|z| if rule == GalaxyBias::Interpolated { linear(centres, biases, z) } else { 1.0 });
+        let kernel = |(bin, &bias): (usize, &f64)| {
+            let (field, slope) = (first_field + bin, self.point.get(Parameter::CountSlope(bin + 1))?);
+            let local = if rule == GalaxyBias::PerBin { scaled(&|_| bias) } else { shared.clone() };
+            Ok(Kernel { field, smooth: self.lensing(field, 5.0 * slope - 2.0), local })
+        };
+        biases.iter().enumerate().map(kernel).collect()
+    }
 }

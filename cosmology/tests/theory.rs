@@ -3,13 +3,15 @@
 use lssflow_cosmology::background::Background;
 use lssflow_cosmology::covariance::GaussianCovariance;
 use lssflow_cosmology::emulator::{Domain, Emulator};
+use lssflow_cosmology::forward::ForwardModel;
 use lssflow_cosmology::layout::DataLayout;
 use lssflow_cosmology::limber::{Kernel, LineOfSight};
-use lssflow_cosmology::model::{ForwardModel, Model, Multipoles};
+use lssflow_cosmology::model::{Luminosity, Model, Multipoles, Nonlinear};
+
 use lssflow_cosmology::parameters::{Parameter, Point, Universe};
 use lssflow_cosmology::power::PowerGrid;
 use lssflow_cosmology::recombination::ThermalHistory;
-use lssflow_cosmology::redshifts::{PhotoZ, RedshiftBins, Sample};
+use lssflow_cosmology::redshifts::{PhotoZ, RedshiftBins, Sample, Samples};
 use lssflow_cosmology::solver::{NativeSolver, Solver};
 use lssflow_cosmology::survey::Survey;
 use lssflow_numerics::random::Stream;
@@ -17,7 +19,7 @@ use ndarray::{Array1, Array2};
 use serde::Deserialize;
 
 const EDGES: [f64; 11] = [0.001, 0.417, 0.5593, 0.677, 0.787, 0.899, 1.017, 1.153, 1.322, 1.573, 3.0];
-const SAMPLE: Sample = Sample { z_median: 0.9 };
+const SAMPLE: Sample = Sample::with_median(0.9);
 const UNIVERSE: Universe =
     Universe { h0: 67.0, omega_b: 0.022, omega_cdm: 0.12, m_nu: 0.06, w0: -1.0, wa: 0.0 };
 
@@ -38,8 +40,8 @@ fn worst_ratio<'a>(ours: impl IntoIterator<Item = &'a f64>, theirs: &[f64]) -> f
 
 #[test]
 fn every_step_matches_camb() {
-    let bins = SAMPLE.bins(&EDGES, &PhotoZ::default()).unwrap();
-    let forward = ForwardModel::new(&Model::default(), &bins).unwrap();
+    let samples = Samples::Shared(SAMPLE.bins(&EDGES, &PhotoZ::default()).unwrap());
+    let forward = ForwardModel::new(&Model::default(), &samples, None).unwrap();
     for name in ["fiducial", "heavy_neutrino", "crossing_w"] {
         let case: Case =
             serde_json::from_slice(&std::fs::read(format!("tests/fixtures/{name}.json")).unwrap()).unwrap();
@@ -65,7 +67,7 @@ fn every_step_matches_camb() {
             .unwrap()
             .mapv(f64::from);
         let covariance =
-            GaussianCovariance::of_survey(&forward.layout, expected.view(), &Survey::default(), &bins.shares)
+            GaussianCovariance::of_survey(&forward.layout, expected.view(), &Survey::default(), &samples)
                 .unwrap();
         let mut error = (prediction.spectra - expected).into_flat().to_vec();
         covariance.whiten(&mut error);
@@ -76,12 +78,24 @@ fn every_step_matches_camb() {
 
 #[test]
 fn the_corners_of_the_physical_range_give_finite_spectra() {
-    let bins = SAMPLE.bins(&[0.1, 1.0, 2.0], &PhotoZ::default()).unwrap();
-    let forward = ForwardModel::new(&Model::default(), &bins).unwrap();
+    let samples = Samples::Shared(SAMPLE.bins(&[0.1, 1.0, 2.0], &PhotoZ::default()).unwrap());
+    let [forward, hmcode] = [Nonlinear::Halofit, Nonlinear::Hmcode].map(|nonlinear| {
+        let model = Model {
+            nonlinear,
+            luminosity: Some(Luminosity::Table(vec![[0.0, 0.1], [2.0, 1.5]])),
+            ..Model::default()
+        };
+        ForwardModel::new(&model, &samples, None).unwrap()
+    });
+    let physical = Parameter::GLOBAL
+        .into_iter()
+        .filter(|parameter| Parameter::ALTERNATIVES.iter().all(|pair| pair[1] != *parameter));
     let mut stream = Stream::new(1, "corners", 0);
     let mut corner = || {
         Point(
-            Parameter::all(2)
+            physical
+                .clone()
+                .chain((1..=2).flat_map(Parameter::of_bin))
                 .map(|name| (name, name.describe().range[usize::from(stream.uniform() < 0.5)]))
                 .collect(),
         )
@@ -97,6 +111,7 @@ fn the_corners_of_the_physical_range_give_finite_spectra() {
             "{point}"
         );
         forward.predict(&point, &transfer).unwrap();
+        hmcode.predict(&point, &transfer).unwrap();
     }
 }
 
@@ -139,19 +154,19 @@ fn a_spike_a_step_and_noise_match_a_brute_force_integral() {
         _ => stream.uniform() * f64::from(i > 200),
     });
     let (bins, background) = (RedshiftBins::from_table(z, table).unwrap(), Background::new(&UNIVERSE));
-    let sight = LineOfSight::new(&bins, [0.01, 4.0], 128);
+    let sight = LineOfSight::new(&bins, vec![0, 1, 2], [0.01, 4.0], 128);
     let geometry = sight.geometry(&background);
-    let efficiency = sight.lensing_efficiency(&geometry.distance);
+    let efficiency = sight.lensing_efficiency(&sight.weights, &geometry.distance, |_| true);
     let zeros = vec![0.0; 128];
     let lensing = |bin| Kernel {
-        bin,
+        field: bin,
         smooth: (&efficiency.row(bin) * &ndarray::aview1(&geometry.distance)).to_vec(),
         local: zeros.clone(),
     };
-    let clustering = |bin| Kernel { bin, smooth: zeros.clone(), local: geometry.hubble.clone() };
+    let clustering = |bin| Kernel { field: bin, smooth: zeros.clone(), local: geometry.hubble.clone() };
     let kernels: Vec<Kernel> = (0..3).map(lensing).chain((0..3).map(clustering)).collect();
     let pairs: Vec<(usize, usize)> = (0..6).flat_map(|a| (0..6).map(move |b| (a, b))).collect();
-    let ours = sight.spectra(&geometry, &kernels, &pairs, Array2::ones((128, 1)));
+    let ours = sight.spectra(&sight.weights, &geometry, &kernels, &pairs, Array2::ones((128, 1)));
 
     let dz = 5e-5;
     let fine = Array1::from_shape_fn(40_000, |i| (i as f64 + 0.5) * dz);
@@ -219,12 +234,14 @@ fn whitening_inverts_the_textbook_covariance_of_whatever_is_kept() {
 #[test]
 fn the_emulator_interpolates_and_never_extrapolates() {
     let (solver, grid) = (NativeSolver::default(), PowerGrid::new(4.0, &Default::default()));
-    let domain = Domain { centre: UNIVERSE, ranges: vec![(Parameter::OmegaCdm, [0.1, 0.14])] };
+    let mut fixed = UNIVERSE.point();
+    fixed.0.remove(&Parameter::OmegaCdm);
+    let domain = Domain { fixed, ranges: vec![(Parameter::OmegaCdm, [0.1, 0.14])] };
     let solves: Vec<_> = (0..8)
         .map(|i| domain.node(i).unwrap())
         .map(|node| (node, solver.transfer(&node, &grid).unwrap()))
         .collect();
-    let emulator = Emulator::fit(domain, 3, &solves).unwrap();
+    let emulator = Emulator::fit(domain, 4, &solves, &grid).unwrap();
     let fresh = Universe { omega_cdm: 0.1111, ..UNIVERSE };
     let error = emulator.transfer(&fresh, &grid).unwrap().0 - solver.transfer(&fresh, &grid).unwrap().0;
     assert!(error.iter().all(|error| error.abs() < 5e-5));

@@ -118,6 +118,8 @@ impl StageDrift {
             shifts.into_iter().filter(|shift| shift.shift > 0.0).max_by(|a, b| used(a).total_cmp(&used(b)));
         let moved = worst.as_ref().map(|Shift { number, locked, found, shift, tolerance }| {
             let shift = if *shift < 0.001 { format!("{shift:.1e}") } else { format!("{shift:.3}") };
+            let [locked, found] = [locked, found]
+                .map(|value| if value.abs() < 1e-4 { format!("{value:e}") } else { value.to_string() });
             format!("{number} {locked} → {found} is {shift}σ, and the tolerance is {tolerance}σ")
         });
         let (verdict, detail) = match (moved, beyond) {

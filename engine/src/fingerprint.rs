@@ -89,6 +89,7 @@ impl Fingerprint {
         let shown = |value: Option<&String>| match value.map(|value| value.replace('"', "")) {
             None => "none".to_owned(),
             Some(digest) if Digest::try_from(digest.clone()).is_ok() => format!("{digest:.8}…"),
+            Some(long) if long.len() > 200 => format!("{:.8}…", Digest::of(long.as_bytes())),
             Some(value) => value,
         };
         let changed = names.into_iter().filter(|name| self.0.get(*name) != old.0.get(*name));

@@ -38,7 +38,7 @@ pub use pipeline::{Node, Pipeline};
 pub use plan::{Plan, Prospect};
 pub use report::{Observer, Report, Status};
 pub use scheduler::Run;
-pub use setup::Setup;
+pub use setup::{Files, Setup};
 pub use stage::{Code, Kind, Need, Registry, Scope, Sections, Stage};
 pub use study::{Finished, Request, Study, relative_path};
 pub use sweep::Sweepable;

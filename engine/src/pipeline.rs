@@ -9,7 +9,7 @@ use crate::document::Document;
 use crate::schema::take;
 use crate::setup::{InputFile, Memo};
 use crate::stage::Job;
-use crate::{Invalid, Kind, Need, Registry, Sections, Setup, schema, wiring};
+use crate::{Files, Invalid, Kind, Need, Registry, Sections, Setup, schema, wiring};
 
 pub(crate) const MAX_STAGES: usize = 200_000;
 
@@ -77,7 +77,7 @@ impl Pipeline {
         let name: String = take(&mut root, "name")?.unwrap_or_else(|| default_name.into());
         check_name(&name).map_err(|error| error.under("name"))?;
         let stages: Map<String, Value> = take(&mut root, "stages")?.unwrap_or_default();
-        let sections: S = schema::decode(root.into(), &["name", "extends", "stages", "sweep"])?;
+        let mut sections: S = schema::decode(root.into(), &["name", "extends", "stages", "sweep"])?;
         if stages.is_empty() {
             return Err(Invalid::section("stages", "the pipeline has no stages")
                 .help("`lssflow stages` lists the kinds"));
@@ -87,14 +87,15 @@ impl Pipeline {
                 format!("there are {} stages, and the limit is {MAX_STAGES}", stages.len()),
             ));
         }
-        sections.check()?;
+        let read = RefCell::default();
+        sections.check(&Files { document, place: &[], memo, read: &read })?;
 
         let (names, settings): (Vec<String>, Vec<Value>) = stages.into_iter().unzip();
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let mut listed = list(&names, settings, registry)?;
         let needs: Vec<Vec<usize>> =
             listed.iter_mut().map(|stage| std::mem::take(&mut stage.needs)).collect();
-        let (mut rank, files) = (vec![0; names.len()], RefCell::default());
+        let mut rank = vec![0; names.len()];
         let (mut nodes, mut outlines) = (Vec::new(), Vec::<Option<S::Outline>>::new());
         for index in wiring::dependency_order(&names, &needs)? {
             rank[index] = nodes.len();
@@ -106,16 +107,13 @@ impl Pipeline {
                 outline: outline.as_ref(),
                 pipeline_name: &name,
                 variants: &[],
-                document,
-                place,
-                memo,
-                files: &files,
+                files: Files { document, place: &place, memo, read: &read },
             };
             let (node, own_outline) = Node::new(names[index], kind, std::mem::take(settings).into(), &setup)?;
             nodes.push(Node { needs, ..node });
             outlines.push(own_outline.or(outline));
         }
-        Ok((Self { nodes: wiring::connect(nodes, registry)?, name, files: files.into_inner() }, sections))
+        Ok((Self { nodes: wiring::connect(nodes, registry)?, name, files: read.into_inner() }, sections))
     }
 
     /// Marks the named stages, in every variant, and all that they read. No names means every stage.
@@ -194,7 +192,7 @@ impl Node {
         setup: &Setup<S>,
     ) -> Result<(Self, Option<S::Outline>), Invalid> {
         let (job, outline) = (kind.prepare)(settings, setup)
-            .map_err(|error| error.under(setup.place[1]).under(setup.place[0]))?;
+            .map_err(|error| error.under(setup.files.place[1]).under(setup.files.place[0]))?;
         let node = Self {
             name: name.to_owned(),
             variant: None,

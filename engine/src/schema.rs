@@ -173,8 +173,12 @@ pub fn about(schema: &Value) -> String {
 /// Every setting below a schema.
 pub fn settings(schema: &Value) -> Vec<Setting> {
     let entries = properties(schema).flat_map(|(name, schema)| {
+        // A mapping with an alternative, or with help of its own, takes one line.
+        let is_listed =
+            schema["description"].is_null() || (branches(schema).len() == 1 && !schema["type"].is_array());
         let inner = settings(schema)
             .into_iter()
+            .filter(|_| is_listed)
             .map(|inner| Setting { name: format!("{name}.{}", inner.name), ..inner });
         let mut entries: Vec<Setting> = inner.collect();
         if entries.is_empty() {

@@ -19,11 +19,16 @@ pub struct Setup<'a, S: Sections> {
     pub pipeline_name: &'a str,
     /// Empty, except for the stage that compares a sweep's variants.
     pub variants: &'a [Variant],
+    pub files: Files<'a>,
+}
+
+/// Reads the files that settings name.
+pub struct Files<'a> {
     pub(crate) document: &'a Document,
     /// Where the stage's settings are in the document.
-    pub(crate) place: [&'a str; 2],
+    pub(crate) place: &'a [&'a str],
     pub(crate) memo: &'a Memo,
-    pub(crate) files: &'a RefCell<Vec<InputFile>>,
+    pub(crate) read: &'a RefCell<Vec<InputFile>>,
 }
 
 /// A file that a setting names.
@@ -39,11 +44,11 @@ pub(crate) struct InputFile {
 #[derive(Default)]
 pub(crate) struct Memo(RefCell<HashMap<(TypeId, Digest), Arc<dyn Any + Send + Sync>>>);
 
-impl<S: Sections> Setup<'_, S> {
+impl Files<'_> {
     /// The file that `setting` names, relative to the pipeline file that names it. The setting is
     /// a dotted path within the stage, or from the top of the file if it starts with a dot.
     pub fn read_bytes(&self, setting: &str, name: &str, max_bytes: u64) -> Result<Vec<u8>, Invalid> {
-        let place = if setting.starts_with('.') { &[][..] } else { &self.place };
+        let place = if setting.starts_with('.') { &[] } else { self.place };
         let keys = place.iter().copied().chain(setting.trim_start_matches('.').split('.'));
         let setting: Vec<String> = keys.map(String::from).collect();
         let path = self.document.folder_of(&setting).join(name);
@@ -51,13 +56,13 @@ impl<S: Sections> Setup<'_, S> {
             path: setting.clone(),
             ..Invalid::section("", format!("cannot read {}: {error}", path.display()))
         })?;
-        self.files.borrow_mut().push(InputFile { setting, path, digest: Digest::of(&bytes) });
+        self.read.borrow_mut().push(InputFile { setting, path, digest: Digest::of(&bytes) });
         Ok(bytes)
     }
 
     pub fn read_text(&self, setting: &str, name: &str, max_bytes: u64) -> Result<String, Invalid> {
         text_of(self.read_bytes(setting, name, max_bytes)?).map_err(|error| Invalid {
-            rooted: setting.starts_with('.'),
+            rooted: setting.starts_with('.') || self.place.is_empty(),
             ..Invalid::setting(setting, format!("cannot read {name}: {error}"))
         })
     }

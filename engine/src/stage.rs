@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::fingerprint::Packed;
-use crate::{Artefact, Context, Footprint, Invalid, Setup, schema};
+use crate::{Artefact, Context, Files, Footprint, Invalid, Setup, schema};
 
 /// The name and digest of each source behind a result.
 pub type Code = &'static [(&'static str, &'static str)];
@@ -16,8 +16,8 @@ pub type Code = &'static [(&'static str, &'static str)];
 pub trait Sections: DeserializeOwned + JsonSchema + 'static {
     /// What a stage can tell those downstream before anything runs, such as the size of its data.
     type Outline: Clone;
-    /// Checks what a schema cannot.
-    fn check(&self) -> Result<(), Invalid>;
+    /// Checks what a schema cannot, and reads any files.
+    fn check(&mut self, files: &Files) -> Result<(), Invalid>;
 }
 
 /// An artefact that a stage reads.

@@ -15,8 +15,8 @@ use crate::study::relative_path;
 use crate::variants::{SweepSection, plain_name};
 use crate::yaml::{Entry, to_yaml};
 use crate::{
-    BadInput, COMPARISON, Decision, Invalid, Kind, Need, Node, Outcome, Pipeline, Plan, Prospect, Registry,
-    Sections, Setup, Sharing, Stage, Variant,
+    BadInput, COMPARISON, Decision, Files, Invalid, Kind, Need, Node, Outcome, Pipeline, Plan, Prospect,
+    Registry, Sections, Setup, Sharing, Stage, Variant,
 };
 
 /// What a sweep must be told by the stage kinds.
@@ -224,10 +224,12 @@ impl<S: Sweepable> Sweep<S> {
             outline: None,
             pipeline_name: name,
             variants: &self.variants,
-            document: &self.document,
-            place: ["sweep", "compare"],
-            memo: &self.memo,
-            files: &RefCell::default(),
+            files: Files {
+                document: &self.document,
+                place: &["sweep", "compare"],
+                memo: &self.memo,
+                read: &RefCell::default(),
+            },
         };
         let (node, _) =
             Node::new(COMPARISON, &Kind::of::<S::Comparison>(), self.section.compare.clone().into(), &setup)

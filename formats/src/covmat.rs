@@ -1,4 +1,4 @@
-//! The proposal covariances of Cobaya and MontePython: a `#` line of names, then a square matrix.
+//! The covariances of Cobaya and MontePython, and Euclid's Fisher matrices: a `#` line of names, then a square matrix.
 
 use ndarray::Array2;
 
@@ -43,11 +43,8 @@ impl Covmat {
         let rows = values.len() / names.len();
         let matrix = Array2::from_shape_vec((names.len(), names.len()), values)
             .map_err(|_| Error(format!("it has {} names but {rows} rows", names.len())))?;
-        let is_asymmetric = |&((i, j), entry): &((usize, usize), &f64)| {
-            (entry - matrix[[j, i]]).abs() > 1e-4 * (matrix[[i, i]] * matrix[[j, j]]).abs().sqrt()
-        };
-        match matrix.indexed_iter().find(is_asymmetric) {
-            Some(((i, j), _)) => Err(Error(format!("it is not symmetric in {} and {}", names[i], names[j]))),
+        match crate::grid::asymmetry(&matrix) {
+            Some((i, j)) => Err(Error(format!("it is not symmetric in {} and {}", names[i], names[j]))),
             None => Ok(Self { names, matrix }),
         }
     }

@@ -1,9 +1,14 @@
 //! The field's files, to and from plain arrays.
 
 pub mod covmat;
+mod fits;
 pub mod getdist;
+pub mod grid;
+mod hdf5;
 pub mod npy;
-pub mod nz_table;
+pub mod nz;
+pub mod sacc;
+mod tables;
 mod text;
 
 /// Identifies this crate's code in cache keys.

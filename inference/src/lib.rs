@@ -13,6 +13,7 @@ pub mod prior;
 pub mod sampling;
 pub mod simulator;
 pub mod smooth;
+mod truncated;
 
 /// Identifies this crate's code in cache keys.
 pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");

@@ -28,7 +28,7 @@ impl Simulator for Ridge {
 }
 
 fn prior() -> PriorBox {
-    PriorBox(vec![[-1.0, 1.0], [-1.0, 1.2]])
+    PriorBox::new(vec![[-1.0, 1.0], [-1.0, 1.2]])
 }
 
 fn trained(settings: &Training) -> (Projection, Estimator) {
@@ -79,7 +79,10 @@ fn assert_accurate((projection, estimator): &(Projection, Estimator), truth: [f6
             "at {truth:?}: mean {mean} against {moments:?}"
         );
         assert!(
-            marginal.x.iter().all(|x| (prior().0[head][0] - 1e-9..=prior().0[head][1] + 1e-9).contains(x))
+            marginal
+                .x
+                .iter()
+                .all(|x| (prior().bounds[head][0] - 1e-9..=prior().bounds[head][1] + 1e-9).contains(x))
         );
     }
     let joint = posteriors.joint(0, 3);

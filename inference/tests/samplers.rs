@@ -50,7 +50,7 @@ fn shells(x: &[f64]) -> f64 {
 }
 
 fn cube(dimensions: usize, low: f64, high: f64) -> PriorBox {
-    PriorBox(vec![[low, high]; dimensions])
+    PriorBox::new(vec![[low, high]; dimensions])
 }
 
 fn mh_settings(proposal: Proposal) -> mh::Settings {
@@ -143,7 +143,7 @@ fn a_thin_posterior_far_from_a_confident_guess_is_found() {
 #[test]
 fn both_samplers_follow_a_banana() {
     let (prior, expected) =
-        (PriorBox(vec![[-6.0, 6.0], [-1.0, 19.0]]), [(0.0, 1.0), (0.5, 0.5025f64.sqrt())]);
+        (PriorBox::new(vec![[-6.0, 6.0], [-1.0, 19.0]]), [(0.0, 1.0), (0.5, 0.5025f64.sqrt())]);
     let chains = run_mh(banana, &prior, &mh_settings(Proposal::Learned)).unwrap().chains.unwrap();
     assert_moments(&Samples::pool(&chains), &expected, 0.06);
     assert_moments(&run_nested(banana, &prior, 400, 1).unwrap().finished.unwrap().samples, &expected, 0.06);
@@ -154,7 +154,7 @@ fn an_unphysical_half_and_a_prior_wall_both_cut_the_posterior() {
     let likelihood =
         |x: &[f64]| if x[0] < 0.0 { f64::NEG_INFINITY } else { -0.5 * (x[0] * x[0] + x[1] * x[1]) };
     let (prior, half_normal) =
-        (PriorBox(vec![[-6.0, 6.0], [0.0, 6.0]]), ((2.0 / PI).sqrt(), (1.0 - 2.0 / PI).sqrt()));
+        (PriorBox::new(vec![[-6.0, 6.0], [0.0, 6.0]]), ((2.0 / PI).sqrt(), (1.0 - 2.0 / PI).sqrt()));
     let chains = run_mh(likelihood, &prior, &mh_settings(Proposal::Learned)).unwrap().chains.unwrap();
     assert_moments(&Samples::pool(&chains), &[half_normal; 2], 0.05);
     let finished = run_nested(likelihood, &prior, 400, 1).unwrap().finished.unwrap();

@@ -14,20 +14,31 @@ use ndarray::{Array1, array};
 #[test]
 fn a_straight_line_has_the_textbook_errors_and_bias() {
     // y = a + b x at x = 0, 1, 2, with σ = 2.
-    let fisher = Fisher::new(array![[1.0, 1.0, 1.0], [0.0, 1.0, 2.0]], &WhiteNoise(2.0)).unwrap();
-    assert!((&fisher.covariance - array![[10.0 / 3.0, -2.0], [-2.0, 2.0]]).abs().sum() < 1e-12);
-    let shifts = fisher.shifts(array![0.0, 0.5, 1.0].view()) * fisher.errors();
-    assert!((shifts - array![0.0, 1.0]).abs().sum() < 1e-12);
+    let fisher =
+        Fisher::new(array![[1.0, 1.0, 1.0], [0.0, 1.0, 2.0]], Some(vec![0.0, 1.0, 2.0]), &WhiteNoise(2.0));
+    let forecast = fisher.forecast(&[None; 2]).unwrap();
+    assert!((forecast.covariance - array![[10.0 / 3.0, -2.0], [-2.0, 2.0]]).abs().sum() < 1e-12);
+    assert!((forecast.shift - array![0.0, 1.0]).abs().sum() < 1e-12);
+}
+
+#[test]
+fn a_uniform_prior_cuts_the_forecast() {
+    // The first is a half-normal, the second follows it, and the data say nothing of the third.
+    let fisher = Fisher::new(array![[1.0, -1.0], [0.0, 1.0], [0.0, 0.0]], None, &WhiteNoise(1.0));
+    let forecast = fisher.forecast(&[Some([0.0, 30.0]), None, Some([-1.0, 5.0])]).unwrap();
+    let (mean, variance) = ((2.0 / std::f64::consts::PI).sqrt(), 1.0 - 2.0 / std::f64::consts::PI);
+    assert!((forecast.shift - array![mean, mean, 2.0]).abs().sum() < 1e-4);
+    assert!((&forecast.covariance.diag() - array![variance, variance + 1.0, 3.0]).abs().sum() < 1e-3);
 }
 
 #[test]
 fn a_singular_matrix_names_just_the_parameters_at_fault() {
-    let degenerate = array![[1.0, 0.0, 1.0], [0.0, 1.0, 0.0], [3e6, 0.0, 3e6]];
-    assert_eq!(Fisher::new(degenerate, &WhiteNoise(1.0)).unwrap_err(), Singular::Degenerate(vec![0, 2]));
+    let fault = |jacobian| Fisher::new(jacobian, None, &WhiteNoise(1.0)).inverse().unwrap_err();
     assert_eq!(
-        Fisher::new(array![[1.0, 0.0], [0.0, 0.0]], &WhiteNoise(1.0)).unwrap_err(),
-        Singular::Inert(vec![1])
+        fault(array![[1.0, 0.0, 1.0], [0.0, 1.0, 0.0], [3e6, 0.0, 3e6]]),
+        Singular::Degenerate(vec![0, 2])
     );
+    assert_eq!(fault(array![[1.0, 0.0], [0.0, 0.0]]), Singular::Inert(vec![1]));
 }
 
 #[test]

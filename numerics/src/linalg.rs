@@ -2,7 +2,7 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor as llt;
-use faer::linalg::solvers::Solve;
+use faer::linalg::solvers::{Solve, SolveLstsq};
 use faer::{Mat, MatRef, Par, Side};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, LinalgScalar, aview_mut1, aview1};
 
@@ -81,6 +81,11 @@ pub fn solve_positive(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Option<Array2<f
     Some(from_faer(to_faer(a).llt(Side::Lower).ok()?.solve(to_faer(b)).as_ref()))
 }
 
+/// The x that brings a x nearest to b, by QR, for an `a` too ill-conditioned for its normal equations.
+pub fn solve_least_squares(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
+    from_faer(to_faer(a).qr().solve_lstsq(to_faer(b)).as_ref())
+}
+
 /// The inverse of a lower-triangular matrix.
 pub fn invert_lower(lower: ArrayView2<f64>) -> Array2<f64> {
     let mut inverse = Mat::identity(lower.nrows(), lower.nrows());
@@ -131,6 +136,15 @@ impl Triangular {
             x[j] /= diagonal;
             let solved = x[j];
             aview_mut1(&mut x[j + 1..]).scaled_add(-solved, &below);
+        }
+    }
+
+    /// x → L x
+    pub fn multiply(&self, x: &mut [f64]) {
+        for j in (0..x.len()).rev() {
+            let ((diagonal, below), given) = (self.column(j), x[j]);
+            x[j] *= diagonal;
+            aview_mut1(&mut x[j + 1..]).scaled_add(given, &below);
         }
     }
 

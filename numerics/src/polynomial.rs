@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Mul;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
-use crate::linalg::{matmul, solve_positive};
+use crate::linalg::{matmul, solve_least_squares, solve_positive};
 
 /// A monomial's power of each variable.
 pub type Powers = Vec<u8>;
@@ -106,4 +106,62 @@ fn shifted(powers: &[u8], variable: usize, by: i8) -> Powers {
 /// [point, output]. `None` if the points do not determine them.
 pub fn least_squares(terms: ArrayView2<f64>, targets: ArrayView2<f64>) -> Option<Array2<f64>> {
     solve_positive(matmul(terms, terms.t()).view(), matmul(terms, targets).view())
+}
+
+/// A monomial that may join a basis next.
+struct Candidate {
+    powers: Powers,
+    /// Its values at the points, less their projection on the basis.
+    remainder: Array1<f64>,
+    /// The squared length of the values themselves.
+    size: f64,
+    /// The remainder's product with each column of the targets.
+    overlaps: Array1<f64>,
+}
+
+/// Grows a basis to `terms` monomials, each time by the one that lowers the squared error most.
+/// `points` is [variable, point] and `targets` [point, output]. Also returns the coefficients, [term, output].
+pub fn greedy_fit(points: ArrayView2<f64>, targets: ArrayView2<f64>, terms: usize) -> (Basis, Array2<f64>) {
+    /// A monomial this close to the basis would only fit rounding.
+    const DEPENDENT: f64 = 1e-14;
+    let (mut basis, count) = (Basis::total_degree(points.nrows(), 0), points.ncols());
+    let (mut orthonormal, mut candidates) = (Array2::zeros((terms.max(1), count)), Vec::<Candidate>::new());
+    orthonormal.row_mut(0).fill((count as f64).sqrt().recip());
+    while basis.terms.len() < terms {
+        let (known, newest) =
+            (orthonormal.slice(s![..basis.terms.len(), ..]), &basis.terms[basis.terms.len() - 1]);
+        let has_divisors = |powers: &Powers| {
+            (0..powers.len()).all(|i| powers[i] == 0 || basis.index.contains_key(&shifted(powers, i, -1)))
+        };
+        for powers in (0..newest.len()).map(|variable| shifted(newest, variable, 1)).filter(has_divisors) {
+            let value = |point: ArrayView1<f64>| {
+                point.iter().zip(&powers).map(|(x, &power)| x.powi(power.into())).product()
+            };
+            let mut remainder: Array1<f64> = points.columns().into_iter().map(value).collect();
+            let size = remainder.dot(&remainder);
+            // Once is not enough for monomials, which are nearly dependent.
+            for _ in 0..2 {
+                remainder -= &matmul(known.dot(&remainder).insert_axis(Axis(0)).view(), known).row(0);
+            }
+            let overlaps = matmul(remainder.view().insert_axis(Axis(0)), targets).row(0).to_owned();
+            candidates.push(Candidate { powers, remainder, size, overlaps });
+        }
+        candidates
+            .retain(|candidate| candidate.remainder.dot(&candidate.remainder) > DEPENDENT * candidate.size);
+        let gains = candidates.iter().map(|candidate| {
+            candidate.overlaps.dot(&candidate.overlaps) / candidate.remainder.dot(&candidate.remainder)
+        });
+        let Some((best, _)) = gains.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+        let Candidate { powers, remainder, overlaps, .. } = candidates.swap_remove(best);
+        let length = remainder.dot(&remainder).sqrt();
+        for candidate in &mut candidates {
+            let along = candidate.remainder.dot(&remainder) / (length * length);
+            candidate.remainder.scaled_add(-along, &remainder);
+            candidate.overlaps.scaled_add(-along, &overlaps);
+        }
+        orthonormal.row_mut(basis.terms.len()).assign(&(remainder / length));
+        basis.insert(&powers);
+    }
+    let coefficients = solve_least_squares(basis.evaluate(points).t(), targets);
+    (basis, coefficients)
 }

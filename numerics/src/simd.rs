@@ -1,4 +1,4 @@
-//! Run-time CPU dispatch, a vector of lanes, and `exp` and `ln` that the compiler can vectorise.
+//! Run-time CPU dispatch, a vector of lanes, and elementary functions that the compiler can vectorise.
 //!
 //! Only inlined code is compiled for the chosen instruction set, so whatever runs under a dispatch
 //! is marked `#[inline(always)]`.
@@ -47,4 +47,20 @@ pub fn ln(x: f64) -> f64 {
     let high = (1.0 / 9.0 + s2 * (1.0 / 11.0)) + s4 * (1.0 / 13.0);
     let series = (1.0 + s2 * (1.0 / 3.0)) + s4 * ((1.0 / 5.0 + s2 * (1.0 / 7.0)) + s4 * high);
     f64::from(n as i32) * std::f64::consts::LN_2 + 2.0 * s * series
+}
+
+/// sin x and cos x to an absolute 1e-10, for |x| below 1e5.
+#[inline(always)]
+pub fn sin_cos(x: f64) -> (f64, f64) {
+    // x = nπ + 2r with |r| ≤ π/4. Taylor series in r, then the double angle.
+    let shifted = x * std::f64::consts::FRAC_1_PI + ROUNDER;
+    let r = 0.5 * (x - (shifted - ROUNDER) * std::f64::consts::PI);
+    let r2 = r * r;
+    let r4 = r2 * r2;
+    let odd = (1.0 / 120.0 - r2 * (1.0 / 5040.0)) + r4 * (1.0 / 362_880.0 - r2 * (1.0 / 39_916_800.0));
+    let even = (1.0 / 40320.0 - r2 * (1.0 / 3_628_800.0)) + r4 * (1.0 / 479_001_600.0);
+    let sin = r * ((1.0 - r2 * (1.0 / 6.0)) + r4 * odd);
+    let cos = (1.0 - r2 * 0.5) + r4 * ((1.0 / 24.0 - r2 * (1.0 / 720.0)) + r4 * even);
+    let sign = f64::from_bits(1f64.to_bits() | (shifted.to_bits() << 63));
+    (sign * 2.0 * sin * cos, sign * (1.0 - 2.0 * sin * sin))
 }

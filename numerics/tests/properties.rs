@@ -24,9 +24,11 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn exp_and_ln_meet_their_bounds(x in -700.0..700.0f64) {
+    fn elementary_functions_meet_their_bounds(x in -700.0..700.0f64) {
         prop_assert!((simd::exp(x) / x.exp() - 1.0).abs() < 1e-12);
         prop_assert!((simd::ln(x.exp()) - x).abs() < 1e-12);
+        let (sin, cos) = simd::sin_cos(x);
+        prop_assert!((sin - x.sin()).abs() < 1e-10 && (cos - x.cos()).abs() < 1e-10);
     }
 
     #[test]

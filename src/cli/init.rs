@@ -15,6 +15,12 @@ pub enum Template {
     Quick,
     /// Variants of area, depth, shape noise and cuts on lcdm.yaml
     SurveySweep,
+    /// Euclid's official Fisher forecast
+    EuclidIstf,
+    /// LSST year 1, in w0–wa with systematics
+    LsstY1,
+    /// LSST year 10, likewise
+    LsstY10,
 }
 
 macro_rules! pipeline {
@@ -36,6 +42,9 @@ pub fn write(template: Template) -> Result<String> {
     let (file, base, command) = match template {
         Template::Lcdm => (pipeline!("lcdm.yaml"), None, "run"),
         Template::Quick => (pipeline!("quick.yaml"), None, "run"),
+        Template::EuclidIstf => (pipeline!("euclid_istf.yaml"), None, "run"),
+        Template::LsstY1 => (pipeline!("lsst_y1.yaml"), None, "run"),
+        Template::LsstY10 => (pipeline!("lsst_y10.yaml"), None, "run"),
         Template::SurveySweep => (pipeline!("survey_sweep.yaml"), Some(pipeline!("lcdm.yaml")), "sweep"),
     };
     let name = file.0;

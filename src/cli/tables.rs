@@ -53,6 +53,15 @@ pub fn constraints(reports: &[Report], files: &[Option<Vec<u8>>]) -> String {
             .chain(cells)
             .collect()
     });
+    let merit = |summary: &Summary| {
+        summary.figure_of_merit.map_or("-".into(), |merit| format!("{merit:.1}{}", summary.mark()))
+    };
+    let merits = ["FoM(w0, wa)".into(), String::new()]
+        .into_iter()
+        .chain(summaries.iter().map(|(_, summary)| merit(summary)));
+    let rows = rows.chain(
+        summaries.iter().any(|(_, summary)| summary.figure_of_merit.is_some()).then(|| merits.collect()),
+    );
     let limited = summaries.iter().filter(|(_, summary)| !summary.limited_by_prior.is_empty());
     let notes = limited.map(|(stage, summary)| {
         format!(

@@ -3,48 +3,118 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lssflow_cosmology::covariance::GaussianCovariance;
 use lssflow_cosmology::emulator::{Domain, Emulator};
+use lssflow_cosmology::forward::ForwardModel;
 use lssflow_cosmology::layout::DataLayout;
+use lssflow_cosmology::model::Model;
 use lssflow_cosmology::parameters::Parameter;
-use lssflow_cosmology::redshifts::RedshiftBins;
+use lssflow_cosmology::redshifts::{RedshiftBins, Samples};
+use lssflow_cosmology::universe::MAX_EARLY_W;
+use lssflow_cosmology::windows::Windows;
 use lssflow_engine::{Artefact, Reader, Writer};
 use lssflow_inference::mnre::{Architecture, Epoch, Estimator};
-use lssflow_inference::noise::Noise;
+use lssflow_inference::simulator::Rows;
+use lssflow_numerics::polynomial::Powers;
+
 use lssflow_inference::pca::Projection;
-use lssflow_inference::prior::PriorBox;
+use lssflow_inference::prior::{PriorBox, SumLimit};
 use lssflow_report::coverage::Curve;
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 pub use crate::bank::{Components, Simulations};
 use crate::files::{ReadExt, WriteExt};
+use crate::gaussian::GaussianPriors;
+pub use crate::noise::{Covariance, Matrix};
 
-pub struct Nz(pub RedshiftBins);
+/// The survey's galaxies, and the windows through which their spectra are seen.
+pub struct Nz {
+    pub samples: Samples,
+    pub windows: Option<Windows>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct BinDetails {
     shares: Vec<f64>,
     centres: Vec<f64>,
+    steps: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct NzIndex {
+    /// Of each sample.
+    folders: Vec<String>,
+    /// The ℓ of each band of each spectrum, if there are windows.
+    bands: Option<Vec<Vec<f64>>>,
+}
+
+const SAMPLE_FOLDERS: [&str; 2] = ["sources/", "lenses/"];
+
+impl Nz {
+    /// Each sample once, with its role (0 for sources) and the folder of its files.
+    pub fn distinct(&self) -> Vec<(usize, &'static str, &RedshiftBins)> {
+        match &self.samples {
+            Samples::Shared(bins) => vec![(0, "", bins)],
+            separate => {
+                (0..2).filter_map(|role| Some((role, SAMPLE_FOLDERS[role], separate.both()[role]?))).collect()
+            }
+        }
+    }
+
+    pub fn forward(&self, model: &Model) -> Result<ForwardModel> {
+        Ok(ForwardModel::new(model, &self.samples, self.windows.as_ref())?)
+    }
 }
 
 impl Artefact for Nz {
     const NAME: &str = "redshift distribution";
 
     fn write(&self, files: &mut Writer) -> Result<()> {
-        files.npy("z.npy", &self.0.z)?;
-        files.npy("nz.npy", &self.0.density)?;
-        files
-            .json("bins.json", &BinDetails { shares: self.0.shares.clone(), centres: self.0.centres.clone() })
+        for (_, folder, RedshiftBins { z, density, shares, centres, steps }) in self.distinct() {
+            files.npy(&format!("{folder}z.npy"), z)?;
+            files.npy(&format!("{folder}nz.npy"), density)?;
+            files.json(
+                &format!("{folder}bins.json"),
+                &BinDetails { shares: shares.clone(), centres: centres.clone(), steps: steps.clone() },
+            )?;
+        }
+        if let Some(windows) = &self.windows {
+            files.npy("window_ell.npy", &windows.nodes)?;
+            files.npy("windows.npy", &windows.weights)?;
+        }
+        let folders = self.distinct().iter().map(|sample| sample.1.into()).collect();
+        files.json(
+            "index.json",
+            &NzIndex { folders, bands: self.windows.as_ref().map(|windows| windows.bands.clone()) },
+        )
     }
 
     fn read(files: &Reader) -> Result<Self> {
-        let BinDetails { shares, centres } = files.json("bins.json")?;
-        Ok(Self(RedshiftBins { z: files.vector("z.npy")?, density: files.npy("nz.npy")?, shares, centres }))
+        let NzIndex { folders, bands } = files.json("index.json")?;
+        let bins = |folder: &str| -> Result<Option<RedshiftBins>> {
+            if !folders.iter().any(|own| own == folder) {
+                return Ok(None);
+            }
+            let BinDetails { shares, centres, steps } = files.json(&format!("{folder}bins.json"))?;
+            Ok(Some(RedshiftBins {
+                z: files.vector(&format!("{folder}z.npy"))?,
+                density: files.npy(&format!("{folder}nz.npy"))?,
+                shares,
+                centres,
+                steps,
+            }))
+        };
+        let separate =
+            Samples::Separate { sources: bins(SAMPLE_FOLDERS[0])?, lenses: bins(SAMPLE_FOLDERS[1])? };
+        let windows = bands.map(|bands| {
+            anyhow::Ok(Windows::new(files.vector("window_ell.npy")?, files.npy("windows.npy")?, bands))
+        });
+        Ok(Self { samples: bins("")?.map_or(separate, Samples::Shared), windows: windows.transpose()? })
     }
 }
 
 /// A data vector, and the point that it was computed at.
+#[derive(Clone)]
 pub struct Spectra {
     pub layout: DataLayout,
     /// [ℓ, spectrum]
@@ -87,50 +157,13 @@ impl Artefact for Observation {
     }
 }
 
-pub struct Covariance {
-    pub layout: DataLayout,
-    pub gaussian: GaussianCovariance,
-}
-
-impl Artefact for Covariance {
-    const NAME: &str = "covariance";
-
-    fn write(&self, files: &mut Writer) -> Result<()> {
-        files.json("layout.json", &self.layout)?;
-        files.npy("total.npy", self.gaussian.total())?;
-        files.npy("kept.npy", self.gaussian.kept())?;
-        files.npy("modes.npy", self.gaussian.modes())
-    }
-
-    fn read(files: &Reader) -> Result<Self> {
-        let layout = files.json("layout.json")?;
-        Ok(Self {
-            gaussian: GaussianCovariance::new(
-                &layout,
-                files.npy("total.npy")?,
-                files.vector("modes.npy")?,
-                files.npy("kept.npy")?,
-            )?,
-            layout,
-        })
-    }
-}
-
-impl Noise for Covariance {
-    fn whiten(&self, vector: &mut [f64]) {
-        self.gaussian.whiten(vector);
-    }
-
-    fn whiten_transposed(&self, vector: &mut [f64]) {
-        self.gaussian.whiten_transposed(vector);
-    }
-}
-
 #[derive(Clone)]
 pub struct ParameterCovariance {
     pub parameters: Vec<Parameter>,
     pub mean: Array1<f64>,
     pub covariance: Array2<f64>,
+    /// The offset from the fiducial value and the error that a prior box goes by, if not 0 and those above.
+    pub for_box: Option<BTreeMap<Parameter, [f64; 2]>>,
 }
 
 impl Artefact for ParameterCovariance {
@@ -138,6 +171,7 @@ impl Artefact for ParameterCovariance {
 
     fn write(&self, files: &mut Writer) -> Result<()> {
         files.json("names.json", &self.parameters)?;
+        files.json("for_box.json", &self.for_box)?;
         files.npy("mean.npy", &self.mean)?;
         files.npy("covariance.npy", &self.covariance)
     }
@@ -145,6 +179,7 @@ impl Artefact for ParameterCovariance {
     fn read(files: &Reader) -> Result<Self> {
         Ok(Self {
             parameters: files.json("names.json")?,
+            for_box: files.json("for_box.json")?,
             mean: files.npy("mean.npy")?,
             covariance: files.npy("covariance.npy")?,
         })
@@ -161,8 +196,18 @@ impl Priors {
         self.0.retain(|&parameter, _| is_wanted(parameter));
         self
     }
+    /// Without the corner in which w0 + wa is too large.
     pub fn prior_box(&self) -> PriorBox {
-        PriorBox(self.0.values().copied().collect())
+        let (bounds, position): (Vec<[f64; 2]>, _) = (self.0.values().copied().collect(), |wanted| {
+            self.0.keys().position(|&parameter| parameter == wanted)
+        });
+        let pair = position(Parameter::W0)
+            .zip(position(Parameter::Wa))
+            .filter(|&(a, b)| bounds[a][1] + bounds[b][1] > MAX_EARLY_W);
+        PriorBox {
+            sum_limit: pair.map(|pair| SumLimit { parameters: pair.into(), most: MAX_EARLY_W }),
+            bounds,
+        }
     }
 }
 
@@ -178,14 +223,13 @@ impl Artefact for Priors {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct FitShape {
     pub domain: Domain,
-    pub degree: usize,
+    pub terms: Vec<Powers>,
 }
 
 pub struct TransferFit {
-    pub shape: FitShape,
     pub emulator: Emulator,
 }
 
@@ -193,34 +237,58 @@ impl Artefact for TransferFit {
     const NAME: &str = "emulator";
 
     fn write(&self, files: &mut Writer) -> Result<()> {
-        files.json("fit.json", &self.shape)?;
-        files.npy("coefficients.npy", self.emulator.coefficients())
+        let shape = FitShape { domain: self.emulator.domain.clone(), terms: self.emulator.terms().to_vec() };
+        files.bytes("fit.json", &serde_json::to_vec(&shape)?)?;
+        files.npy("coefficients.npy", &self.emulator.coefficients)?;
+        files.npy("shapes.npy", &self.emulator.shapes)
     }
 
     fn read(files: &Reader) -> Result<Self> {
-        let shape: FitShape = files.json("fit.json")?;
+        let FitShape { domain, terms } = files.json("fit.json")?;
         Ok(Self {
-            emulator: Emulator::new(shape.domain.clone(), shape.degree, files.npy("coefficients.npy")?),
-            shape,
+            emulator: Emulator::new(domain, &terms, files.npy("coefficients.npy")?, files.npy("shapes.npy")?),
         })
     }
 }
 
+/// From data to the network's input: principal components, then one residual for each Gaussian prior.
 pub struct PrincipalAxes {
     pub projection: Projection,
+    pub priors: GaussianPriors,
+}
+
+impl PrincipalAxes {
+    /// [row, entry] → [row, component], with the priors' residuals at zero, where they are observed.
+    pub fn of_data(&self, data: ArrayView2<f32>) -> Array2<f32> {
+        self.beside(data, Array2::zeros((data.nrows(), self.priors.len())))
+    }
+
+    /// `names` are those of the rows' quantities.
+    pub fn of_simulations(&self, rows: &Rows, names: &[String]) -> Array2<f32> {
+        self.beside(rows.data.view(), self.priors.residuals(names).at(rows.quantities.view()))
+    }
+
+    fn beside(&self, data: ArrayView2<f32>, residuals: Array2<f64>) -> Array2<f32> {
+        ndarray::concatenate![
+            Axis(1),
+            self.projection.apply(data),
+            residuals.mapv(|residual| residual as f32)
+        ]
+    }
 }
 
 impl Artefact for PrincipalAxes {
     const NAME: &str = "projection";
 
     fn write(&self, files: &mut Writer) -> Result<()> {
+        files.json("gaussian_priors.json", &self.priors)?;
         files.npy("mean.npy", &self.projection.mean)?;
         files.npy("projection.npy", &self.projection.matrix)
     }
 
     fn read(files: &Reader) -> Result<Self> {
         let projection = Projection { mean: files.npy("mean.npy")?, matrix: files.npy("projection.npy")? };
-        Ok(Self { projection })
+        Ok(Self { projection, priors: files.json("gaussian_priors.json")? })
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use lssflow_cosmology::layout::DataLayout;
-use lssflow_cosmology::parameters::{Derived, Parameter};
+use lssflow_cosmology::parameters::quantity_names;
 
 use lssflow_engine::{Artefact, Code, Context, Part, Reader, Store, Stored, Writer};
 use lssflow_inference::simulator::{Bank, Rows};
@@ -64,7 +64,7 @@ impl Table {
         count: usize,
     ) -> Result<Self> {
         let (nz, priors, emulator) = (context.stored::<Nz>()?, context.input::<Priors>()?, context.stored()?);
-        let layout = DataLayout::new([nz.load(context.store)?.0.count(); 2], &theory.model.ell);
+        let layout = nz.load(context.store)?.forward(&theory.model)?.layout;
         let chunk_rows = (MAX_CHUNK_BYTES / (layout.entries() * size_of::<f32>())).clamp(1, MAX_CHUNK_ROWS);
         let part = |chunk: usize| {
             let rows = chunk * chunk_rows..(chunk + 1) * chunk_rows;
@@ -80,12 +80,8 @@ impl Table {
             }
         };
         let chunks = context.parts(&(0..count.div_ceil(chunk_rows)).map(part).collect::<Vec<_>>())?;
-        let names = priors
-            .0
-            .keys()
-            .map(Parameter::to_string)
-            .chain(Derived::ALL.map(|derived| derived.name().into()));
-        Ok(Self { index: Index { count, chunk_rows, names: names.collect(), layout }, chunks, export: false })
+        let names = quantity_names(&Vec::from_iter(priors.0.keys().copied()), &theory.parameters);
+        Ok(Self { index: Index { count, chunk_rows, names, layout }, chunks, export: false })
     }
 
     /// What `count` simulations take on disk, at the least.
@@ -102,8 +98,11 @@ impl Table {
     ) -> Result<Self> {
         let (columns, names): (Vec<usize>, _) =
             self.index.names.iter().cloned().enumerate().filter(|(_, name)| is_wanted(name)).unzip();
-        let parts: Vec<Project> =
-            self.chunks.iter().map(|chunk| Project { chunk, axes, columns: &columns }).collect();
+        let parts: Vec<Project> = self
+            .chunks
+            .iter()
+            .map(|chunk| Project { chunk, axes, columns: &columns, names: &self.index.names })
+            .collect();
         Ok(Self {
             index: Index { names, ..self.index.clone() },
             chunks: context.parts(&parts)?,
@@ -218,7 +217,9 @@ impl Part for Simulate<'_> {
 struct Project<'a> {
     chunk: &'a Stored<Chunk>,
     axes: &'a Stored<PrincipalAxes>,
+    /// The quantities to keep, and the names of all.
     columns: &'a [usize],
+    names: &'a [String],
 }
 
 impl Part for Project<'_> {
@@ -228,7 +229,7 @@ impl Part for Project<'_> {
 
     fn compute(&self, store: &Store) -> Result<Chunk> {
         let Chunk(rows) = self.chunk.load(store)?;
-        let data = self.axes.load(store)?.projection.apply(rows.data.view());
+        let data = self.axes.load(store)?.of_simulations(&rows, self.names);
         Ok(Chunk(Rows { data, quantities: rows.quantities.select(ndarray::Axis(1), self.columns) }))
     }
 }

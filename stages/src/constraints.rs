@@ -23,6 +23,8 @@ pub struct Constraints {
 #[derive(Serialize, Deserialize)]
 pub struct Method {
     pub title: String,
+    /// Those that were varied, as against derived.
+    pub parameters: Vec<String>,
     /// The prior's bounds on each varied parameter. Empty if the method has no prior.
     pub bounds: BTreeMap<String, [f64; 2]>,
     /// Of the data analysed, if any.
@@ -54,6 +56,13 @@ enum Stored {
     Gaussian,
     Grids(Vec<(usize, usize)>),
     Samples,
+}
+
+impl Constraints {
+    pub fn new(method: Method, mut summary: Summary, shape: Shape) -> Self {
+        summary.figure_of_merit = shape.figure_of_merit(&summary, ["w0", "wa"]);
+        Self { method, found: Some((summary, shape)) }
+    }
 }
 
 impl Shape {

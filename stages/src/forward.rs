@@ -1,8 +1,9 @@
 //! The forward model as stages use it: on cached direct solves, or as a function of the varied parameters.
 
 use anyhow::Result;
-use lssflow_cosmology::model::{ForwardModel, Model, Prediction, SolverName};
-use lssflow_cosmology::parameters::{Derived, Parameter, Point, Universe};
+use lssflow_cosmology::forward::{ForwardModel, Prediction};
+use lssflow_cosmology::model::{Model, SolverName};
+use lssflow_cosmology::parameters::{Derived, Description, Parameter, Point, Universe};
 use lssflow_cosmology::power::{PowerGrid, Transfer};
 use lssflow_cosmology::precision::SolverPrecision;
 use lssflow_cosmology::solver::{NativeSolver, Solver};
@@ -98,13 +99,33 @@ pub struct Jacobian {
     pub data: Array2<f64>,
     /// [parameter, derived]
     pub derived: Array2<f64>,
+    /// [parameter, entry of `BASES`]
+    bases: Array2<f64>,
     pub calls: usize,
+}
+
+/// The parameters of both bases, whichever is in use.
+const BASES: [Parameter; 8] = {
+    use Parameter::*;
+    [H0, LittleH, OmegaB, BaryonShare, OmegaCdm, MatterShare, LnAmplitude, Sigma8]
+};
+
+impl Jacobian {
+    /// The derivatives of any parameters, in either basis, as [varied, quantity].
+    pub fn gradients(&self, varied: &[Parameter], quantities: &[Parameter]) -> Array2<f64> {
+        Array2::from_shape_fn((varied.len(), quantities.len()), |(row, column)| {
+            match BASES.iter().position(|&own| own == quantities[column]) {
+                Some(entry) if !varied.contains(&quantities[column]) => self.bases[[row, entry]],
+                _ => f64::from(varied[row] == quantities[column]),
+            }
+        })
+    }
 }
 
 impl<'a> Direct<'a> {
     pub fn new(model: &Model, context: &'a Context) -> Result<Self> {
         Ok(Self {
-            forward: ForwardModel::new(model, &context.input::<Nz>()?.0)?,
+            forward: context.input::<Nz>()?.forward(model)?,
             solver: SolverSettings::of(model),
             context,
         })
@@ -124,10 +145,10 @@ impl<'a> Direct<'a> {
     }
 
     pub fn spectra(&self, point: &Point) -> Result<Spectra> {
-        let Prediction { spectra, derived } = self.predict(std::slice::from_ref(point))?.remove(0);
+        let Prediction { spectra, derived, .. } = self.predict(std::slice::from_ref(point))?.remove(0);
         let parameters = point.0.iter().map(|(parameter, &value)| (parameter.to_string(), value));
         let truth =
-            parameters.chain(Derived::ALL.map(|derived| derived.name().to_owned()).into_iter().zip(derived));
+            Derived::ALL.map(|derived| derived.name().to_owned()).into_iter().zip(derived).chain(parameters);
         Ok(Spectra { layout: self.forward.layout.clone(), cls: spectra, truth: truth.collect() })
     }
 
@@ -135,10 +156,16 @@ impl<'a> Direct<'a> {
     pub fn jacobian(&self, centre: &Point, varied: &[Parameter], step_scale: f64) -> Result<Jacobian> {
         let (mut points, mut weights) = (Vec::new(), Vec::new());
         for (row, &parameter) in varied.iter().enumerate() {
-            let description = parameter.describe();
-            for (value, weight) in
-                stencil(centre.get(parameter)?, description.step * step_scale, description.range)
-            {
+            let (value, Description { mut range, step, .. }) = (centre.get(parameter)?, parameter.describe());
+            let step = step * step_scale;
+            // A step must not cross a limit on several parameters together either.
+            for (end, moved) in range.iter_mut().zip([value - step, value + step]) {
+                if centre.with([(parameter, moved)]).universe().and_then(|universe| universe.check()).is_err()
+                {
+                    *end = value;
+                }
+            }
+            for (value, weight) in stencil(value, step, range) {
                 points.push(centre.with([(parameter, value)]));
                 weights.push((row, weight));
             }
@@ -146,9 +173,25 @@ impl<'a> Direct<'a> {
         let mut jacobian = Jacobian {
             data: Array2::zeros((varied.len(), self.forward.layout.entries())),
             derived: Array2::zeros((varied.len(), Derived::ALL.len())),
+            bases: Array2::zeros((varied.len(), BASES.len())),
             calls: points.len(),
         };
-        for (prediction, (row, weight)) in self.predict(&points)?.into_iter().zip(weights) {
+        for ((prediction, point), (row, weight)) in
+            self.predict(&points)?.into_iter().zip(&points).zip(weights)
+        {
+            let (universe, amplitudes) = (
+                point.universe()?,
+                [prediction.derived[Derived::Sigma8 as usize], prediction.ln_1e10_amplitude],
+            );
+            let value = |parameter| {
+                point
+                    .0
+                    .get(&parameter)
+                    .copied()
+                    .or(universe.value(parameter))
+                    .unwrap_or(amplitudes[usize::from(parameter == Parameter::LnAmplitude)])
+            };
+            jacobian.bases.row_mut(row).scaled_add(weight, &aview1(&BASES.map(value)));
             jacobian.data.row_mut(row).scaled_add(weight, &prediction.spectra.flatten());
             jacobian.derived.row_mut(row).scaled_add(weight, &aview1(&prediction.derived));
         }
@@ -162,16 +205,24 @@ pub struct SpectraModel<'a> {
     solver: Box<dyn Solver>,
     fixed: &'a Point,
     pub varied: Vec<Parameter>,
+    derived: Vec<Derived>,
 }
 
 impl<'a> SpectraModel<'a> {
     pub fn new(fixed: &'a Theory, nz: &Nz, priors: &Priors, solver: Box<dyn Solver>) -> Result<Self> {
+        let varied: Vec<Parameter> = priors.0.keys().copied().collect();
         Ok(Self {
-            forward: ForwardModel::new(&fixed.model, &nz.0)?,
+            forward: nz.forward(&fixed.model)?,
             solver,
             fixed: &fixed.parameters,
-            varied: priors.0.keys().copied().collect(),
+            derived: Derived::of(&varied, &fixed.parameters),
+            varied,
         })
+    }
+
+    /// The varied parameters, then the derived values.
+    pub fn names(&self) -> Vec<String> {
+        lssflow_cosmology::parameters::quantity_names(&self.varied, self.fixed)
     }
 }
 
@@ -182,6 +233,7 @@ impl Simulator for SpectraModel<'_> {
         let point = self.fixed.with(self.varied.iter().copied().zip(parameters.iter().copied()));
         let transfer = self.solver.transfer(&point.universe()?, &self.forward.grid)?;
         let prediction = self.forward.predict(&point, &transfer)?;
-        Ok(Simulation { data: prediction.spectra.into_flat().to_vec(), derived: prediction.derived.to_vec() })
+        let derived = self.derived.iter().map(|&derived| prediction.derived[derived as usize]).collect();
+        Ok(Simulation { data: prediction.spectra.into_flat().to_vec(), derived })
     }
 }

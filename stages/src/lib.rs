@@ -20,9 +20,14 @@ mod bank;
 pub mod constraints;
 mod cuts;
 mod files;
+mod foreign;
 mod forward;
+mod gaussian;
 mod headlines;
 mod kinds;
+mod measured;
+mod noise;
+mod outline;
 mod sections;
 pub mod summary;
 

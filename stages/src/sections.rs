@@ -1,18 +1,30 @@
-//! The shared sections of a pipeline file: `seed`, `parameters`, `model` and `survey`.
+//! The shared sections of a pipeline file: `seed`, `parameters`, `correlated_priors`, `model` and `survey`.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lssflow_cosmology::layout::DataLayout;
-use lssflow_cosmology::model::Model;
-use lssflow_cosmology::parameters::{Derived, Parameter, Point};
+use lssflow_cosmology::model::{Luminosity, Model, Nonlinear};
+use lssflow_cosmology::parameters::{Derived, Parameter, Point, quantity_names};
 use lssflow_cosmology::survey::Survey;
-use lssflow_engine::{Invalid, Sections};
+use lssflow_engine::{Files, Invalid, Sections};
+use lssflow_formats::grid::Grid;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cuts::UsedBins;
+use crate::gaussian::{Correlated, GaussianPriors, Normal};
+use crate::outline::Outline;
+
+pub(crate) const MAX_TABLE_BYTES: u64 = 16 << 20;
+/// Keys spell these out. The other parameters with a default appear only away from it.
+const ALWAYS_LISTED: [Parameter; 5] = [
+    Parameter::NeutrinoMass,
+    Parameter::W0,
+    Parameter::Wa,
+    Parameter::AlignmentAmplitude,
+    Parameter::AlignmentSlope,
+];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,10 +35,18 @@ pub struct Analysis {
     /// A bare number fixes a parameter; a mapping varies it.
     #[serde(default)]
     parameters: BTreeMap<String, Entry>,
+    /// Gaussian priors on several parameters, each as `NAME: {file, parameters, mean}`.
+    #[serde(default)]
+    correlated_priors: BTreeMap<String, Correlated>,
     #[serde(default)]
     pub(crate) model: Model,
     #[serde(default)]
     pub(crate) survey: Survey,
+    /// `parameters`, once checked.
+    #[serde(skip)]
+    entries: BTreeMap<Parameter, Entry>,
+    #[serde(skip)]
+    gaussian: GaussianPriors,
     /// Many stages ask for it.
     #[serde(skip)]
     fiducial: OnceCell<Result<Theory, Invalid>>,
@@ -43,12 +63,19 @@ enum Entry {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Varied {
     pub fiducial: f64,
-    /// The bounds of a uniform prior, in place of those from the Fisher matrix.
-    pub prior: Option<[f64; 2]>,
+    prior: Option<Prior>,
     /// Bounds that the prior is clipped to, inside the physical range.
     pub range: Option<[f64; 2]>,
     /// LaTeX, for figures.
     pub label: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Prior {
+    /// Its bounds replace those from the Fisher matrix.
+    Uniform([f64; 2]),
+    Gaussian(Normal),
 }
 
 /// What the forward model needs. Its fields are named as in the file, for `status` to quote.
@@ -66,6 +93,8 @@ pub struct Variation {
     pub varied: Vec<Parameter>,
     /// Those that the file varies, but that no data kept by the cuts depend on.
     pub dropped: Vec<Parameter>,
+    /// On the varied parameters.
+    pub gaussian_priors: GaussianPriors,
 }
 
 impl Variation {
@@ -75,6 +104,11 @@ impl Variation {
         theory.parameters.0.retain(|parameter, _| !self.varied.contains(parameter));
         theory
     }
+
+    /// The varied parameters, then the derived values.
+    pub fn names(&self) -> Vec<String> {
+        quantity_names(&self.varied, &self.theory.parameters)
+    }
 }
 
 /// Checks a parameter's name and value. `refuse` places the error.
@@ -83,16 +117,38 @@ pub(crate) fn parse_parameter(
     value: f64,
     refuse: impl Fn(String) -> Invalid,
 ) -> Result<Parameter, Invalid> {
-    let known = Parameter::all(1).map(|parameter| parameter.to_string());
-    let parameter: Parameter = name.parse().map_err(|error: lssflow_cosmology::Error| match Derived::ALL
-        .map(Derived::name)
-        .contains(&name)
-    {
-        true => refuse(format!("`{name}` is derived from the other parameters, so it cannot be set")),
-        false => refuse(error.to_string()).suggest(name, known),
+    let parameter: Parameter = name.parse().map_err(|error: lssflow_cosmology::Error| {
+        let bin = name.trim_start_matches(|character: char| !character.is_ascii_digit()).parse().unwrap_or(1);
+        let known = Parameter::GLOBAL
+            .into_iter()
+            .chain(Parameter::of_bin(usize::max(bin, 1)))
+            .map(|parameter| parameter.to_string());
+        match name == Derived::S8.name() {
+            true => refuse(format!("`{name}` is derived from the other parameters, so it cannot be set")),
+            false => refuse(error.to_string()).suggest(name, known),
+        }
     })?;
     parameter.check(value).map_err(|error| refuse(error.to_string()))?;
     Ok(parameter)
+}
+
+/// Why a model cannot have this parameter, or not beside those of `point`.
+pub(crate) fn objection(parameter: Parameter, model: &Model, point: &Point) -> Option<String> {
+    let rival = Parameter::ALTERNATIVES
+        .iter()
+        .find(|pair| pair.contains(&parameter))
+        .and_then(|pair| pair.iter().find(|&&other| other != parameter));
+    match parameter {
+        Parameter::AgnTemperature if model.nonlinear != Nonlinear::Hmcode => {
+            Some("baryonic feedback needs `model.nonlinear: hmcode`".into())
+        }
+        Parameter::AlignmentLuminosity if model.luminosity.is_none() => {
+            Some("the luminosity term needs `model.luminosity`".into())
+        }
+        _ => rival
+            .filter(|rival| point.0.contains_key(rival))
+            .map(|rival| format!("it is derived from `{rival}`, which is also set; keep one of the two")),
+    }
 }
 
 impl Entry {
@@ -105,7 +161,7 @@ impl Entry {
 
 impl Varied {
     fn check(&self, parameter: Parameter) -> Result<(), Invalid> {
-        for (key, bounds) in [("range", self.range), ("prior", self.prior)] {
+        for (key, bounds) in [("range", self.range), ("prior", self.uniform())] {
             let Some([low, high]) = bounds else { continue };
             let refuse =
                 |message: String| Err(Invalid::section(&format!("parameters.{parameter}.{key}"), message));
@@ -121,6 +177,14 @@ impl Varied {
         Ok(())
     }
 
+    pub fn uniform(&self) -> Option<[f64; 2]> {
+        if let Some(Prior::Uniform(bounds)) = self.prior { Some(bounds) } else { None }
+    }
+
+    pub fn normal(&self) -> Option<&Normal> {
+        if let Some(Prior::Gaussian(normal)) = &self.prior { Some(normal) } else { None }
+    }
+
     /// The physical range, narrowed by the user's.
     pub fn allowed(&self, parameter: Parameter) -> [f64; 2] {
         let [low, high] = parameter.describe().range;
@@ -128,17 +192,63 @@ impl Varied {
     }
 }
 
-impl Sections for Analysis {
-    type Outline = Arc<DataLayout>;
-    fn check(&self) -> Result<(), Invalid> {
-        for (name, entry) in &self.parameters {
-            let parameter = parse_parameter(name, entry.value(), |message| {
-                Invalid::section(&format!("parameters.{name}"), message)
-            })?;
-            if let Entry::Varied(varied) = entry {
-                varied.check(parameter)?;
+/// Reads the table if a file is named, and checks it.
+fn resolve_luminosity(luminosity: &mut Luminosity, files: &Files) -> Result<(), Invalid> {
+    const SETTING: &str = "model.luminosity";
+    let (name, rows) = match &*luminosity {
+        Luminosity::Table(rows) => (String::new(), rows.clone()),
+        Luminosity::File(name) => {
+            let refuse =
+                |cause: &dyn std::fmt::Display| Invalid::section(SETTING, format!("{name}: {cause}"));
+            let Grid { values, .. } = Grid::parse(&files.read_bytes(SETTING, name, MAX_TABLE_BYTES)?)
+                .map_err(|error| refuse(&error))?;
+            if values.ncols() != 2 {
+                return Err(refuse(&format!("expected two columns, z and ⟨L⟩/L*, found {}", values.ncols())));
             }
+            (format!("{name}: "), values.rows().into_iter().map(|row| [row[0], row[1]]).collect())
         }
+    };
+    let is_bad = |&row: &usize| rows[row][1] <= 0.0 || (row > 0 && rows[row][0] <= rows[row - 1][0]);
+    if let Some(row) = (0..rows.len()).find(is_bad) {
+        return Err(Invalid::section(
+            SETTING,
+            format!(
+                "{name}row {} is {:?}, but z must increase and the ratio be positive",
+                row + 1,
+                rows[row]
+            ),
+        ));
+    } else if rows.len() < 2 {
+        return Err(Invalid::section(SETTING, format!("{name}expected at least two rows")));
+    }
+    *luminosity = Luminosity::Table(rows);
+    Ok(())
+}
+
+impl Sections for Analysis {
+    type Outline = Arc<Outline>;
+
+    fn check(&mut self, files: &Files) -> Result<(), Invalid> {
+        self.model.luminosity.as_mut().map_or(Ok(()), |luminosity| resolve_luminosity(luminosity, files))?;
+        let mut point = Point::default();
+        // `parameters` is sorted by name, so the later of two rivals is the one refused.
+        for (name, entry) in std::mem::take(&mut self.parameters) {
+            let refuse = |message| Invalid::section(&format!("parameters.{name}"), message);
+            let parameter = parse_parameter(&name, entry.value(), refuse)?;
+            match &entry {
+                Entry::Varied(varied) => varied.check(parameter)?,
+                Entry::Fixed(value) if parameter.bin().is_none() && parameter.default() == Some(*value) => {
+                    continue;
+                }
+                Entry::Fixed(_) => {}
+            }
+            if let Some(objection) = objection(parameter, &self.model, &point) {
+                return Err(refuse(objection).help("`null` removes an inherited parameter"));
+            }
+            point.0.insert(parameter, entry.value());
+            self.entries.insert(parameter, entry);
+        }
+        self.gaussian = GaussianPriors::new(&self.all_varied(), &self.correlated_priors, files)?;
         let ell = self.model.ell;
         if ell.min >= ell.max {
             return Err(Invalid::section(
@@ -151,29 +261,40 @@ impl Sections for Analysis {
 }
 
 impl Analysis {
-    fn entries(&self) -> impl Iterator<Item = (Parameter, &Entry)> {
-        self.parameters.iter().filter_map(|(name, entry)| Some((name.parse().ok()?, entry)))
+    /// The parameters that the file names, less those that only spell out a default.
+    pub(crate) fn given(&self) -> impl Iterator<Item = Parameter> + Clone {
+        self.entries.keys().copied()
     }
 
-    /// Every parameter at its fiducial value, with defaults spelt out.
+    /// Every parameter at its fiducial value.
     pub(crate) fn fiducial(&self) -> Result<Theory, Invalid> {
         self.fiducial.get_or_init(|| self.complete()).clone()
     }
 
     fn complete(&self) -> Result<Theory, Invalid> {
-        let given = Point(self.entries().map(|(parameter, entry)| (parameter, entry.value())).collect());
-        let refuse = |error: lssflow_cosmology::Error| Invalid::section("parameters", error);
-        let missing = |parameter| {
-            move |error| {
-                refuse(error).help(format!(
-                    "add `{parameter}: VALUE`, or `{parameter}: {{fiducial: VALUE}}` to vary it"
-                ))
-            }
-        };
-        let complete = Parameter::all(1)
-            .map(|parameter| Ok((parameter, given.get(parameter).map_err(missing(parameter))?)));
-        let parameters = given.with(complete.collect::<Result<Vec<_>, _>>()?);
-        parameters.universe().and_then(|universe| universe.check()).map_err(refuse)?;
+        let is_default = |(parameter, entry): &(&Parameter, &Entry)| matches!(entry, Entry::Fixed(value) if parameter.default() == Some(*value));
+        let defaults =
+            ALWAYS_LISTED.into_iter().filter_map(|parameter| Some((parameter, parameter.default()?)));
+        let given = self
+            .entries
+            .iter()
+            .filter(|entry| !is_default(entry))
+            .map(|(&parameter, entry)| (parameter, entry.value()));
+        let parameters = Point(defaults.collect()).with(given);
+        let mut needed =
+            Parameter::ALTERNATIVES.iter().map(|pair| &pair[..]).chain([&[Parameter::SpectralIndex][..]]);
+        if let Some(missing) =
+            needed.find(|choices| !choices.iter().any(|choice| parameters.0.contains_key(choice)))
+        {
+            let (first, other) =
+                (missing[0], missing.get(1).map(|other| format!(", nor has `{other}`")).unwrap_or_default());
+            return Err(Invalid::section("parameters", format!("parameter `{first}` has no value{other}"))
+                .help(format!("add `{first}: VALUE`, or `{first}: {{fiducial: VALUE}}` to vary it")));
+        }
+        parameters
+            .universe()
+            .and_then(|universe| universe.check())
+            .map_err(|error| Invalid::section("parameters", error))?;
         Ok(Theory { model: self.model.clone(), parameters })
     }
 
@@ -184,24 +305,28 @@ impl Analysis {
         Ok(theory)
     }
 
-    pub(crate) fn varied(&self) -> Result<BTreeMap<Parameter, &Varied>, Invalid> {
-        let varied: BTreeMap<_, _> = (self.entries())
+    fn all_varied(&self) -> BTreeMap<Parameter, &Varied> {
+        self.entries
+            .iter()
             .filter_map(
-                |(parameter, entry)| {
+                |(&parameter, entry)| {
                     if let Entry::Varied(varied) = entry { Some((parameter, varied)) } else { None }
                 },
             )
-            .collect();
-        if varied.is_empty() {
-            return Err(Invalid::section("parameters", "no parameter is varied")
-                .help("write one as `H0: {fiducial: 67}`"));
-        }
-        Ok(varied)
+            .collect()
     }
 
-    /// Without a `layout`, nothing is known to be inert.
-    pub(crate) fn variation(&self, layout: Option<&Arc<DataLayout>>) -> Result<Variation, Invalid> {
-        let used = layout.map(|layout| UsedBins::new(&self.survey, layout));
+    pub(crate) fn varied(&self) -> Result<BTreeMap<Parameter, &Varied>, Invalid> {
+        let none = || {
+            Invalid::section("parameters", "no parameter is varied").help("write one as `H0: {fiducial: 67}`")
+        };
+        Some(self.all_varied()).filter(|varied| !varied.is_empty()).ok_or_else(none)
+    }
+
+    /// Without an `outline`, nothing is known to be inert.
+    pub(crate) fn variation(&self, outline: Option<&Arc<Outline>>) -> Result<Variation, Invalid> {
+        let used =
+            outline.map(|outline| UsedBins::new(&self.survey, &outline.layout, self.model.galaxy_bias));
         let (varied, dropped): (Vec<_>, _) = self
             .varied()?
             .into_keys()
@@ -212,42 +337,23 @@ impl Analysis {
                 "the data that it keeps depend on none of the varied parameters",
             ));
         }
-        Ok(Variation { theory: self.fiducial()?, varied, dropped })
+        Ok(Variation {
+            theory: self.fiducial()?,
+            gaussian_priors: self.gaussian.only(&varied),
+            varied,
+            dropped,
+        })
     }
 
     /// The LaTeX label of each varied and derived quantity.
     pub(crate) fn labels(&self) -> Result<BTreeMap<String, String>, Invalid> {
-        let varied = self.varied()?.into_iter();
-        let labels = varied.map(|(parameter, varied)| {
-            (parameter.to_string(), varied.label.clone().unwrap_or(parameter.describe().label))
+        let labels = self.varied()?.into_iter().map(|(parameter, varied)| {
+            (parameter.to_string(), varied.label.clone().unwrap_or_else(|| parameter.describe().label))
         });
-        Ok(labels
-            .chain(Derived::ALL.map(|derived| (derived.name().into(), derived.label().into())))
+        Ok(Derived::ALL
+            .map(|derived| (derived.name().into(), derived.label().into()))
+            .into_iter()
+            .chain(labels)
             .collect())
-    }
-
-    /// If any parameters are given, there must be one galaxy bias for each redshift bin.
-    pub(crate) fn check_biases(&self, bins: usize) -> Result<(), Invalid> {
-        let extra = self
-            .entries()
-            .map(|(parameter, _)| parameter)
-            .filter(|&parameter| parameter > Parameter::Bias(bins))
-            .min();
-        if let Some(extra) = extra {
-            let message = format!("the model has no parameter `{extra}`, because n(z) has {bins} bins");
-            return Err(Invalid::section(&format!("parameters.{extra}"), message)
-                .help(format!("remove it; `{extra}: null` removes an inherited one")));
-        }
-        match (1..=bins)
-            .map(Parameter::Bias)
-            .find(|bias| !self.parameters.is_empty() && !self.parameters.contains_key(&bias.to_string()))
-        {
-            Some(missing) => Err(Invalid::section(
-                "parameters",
-                format!("n(z) has {bins} bins, but `{missing}` is missing"),
-            )
-            .help("give each bin a galaxy bias; √(1 + z) is a usual fiducial value")),
-            None => Ok(()),
-        }
     }
 }

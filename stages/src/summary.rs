@@ -19,6 +19,9 @@ pub struct Summary {
     /// The parameters that press against their prior. Through correlations, they narrow the others too.
     #[serde(default)]
     pub limited_by_prior: Vec<String>,
+    /// 1/√det of the covariance of w0 and wa.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub figure_of_merit: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effective_samples: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,6 +71,9 @@ pub struct Constraint {
     pub interval_68: [f64; 2],
     pub interval_95: [f64; 2],
     pub truth: Option<f64>,
+    /// The mean less the truth, for a Fisher forecast that was given an observation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bias: Option<f64>,
 }
 
 impl Constraint {
@@ -84,6 +90,7 @@ impl Constraint {
             interval_68: interval(1.0),
             interval_95: interval(2.0),
             truth,
+            bias: None,
         }
     }
 }

@@ -26,7 +26,7 @@ fn an_error_in_the_file_shows_its_line_and_cause() {
         ("f_sky: 0.35", "f_sky:", "expected a number, found nothing"),
         ("H0: 67", "H0: -67", "outside its physical range"),
         ("A_IA", "A_ia", "did you mean `A_IA`?"),
-        ("A_IA", "sigma8", "derived"),
+        ("A_IA", "S8", "derived"),
         ("A_IA", "b_3", "n(z) has 2 bins"),
         ("{fiducial: 0.96}", "{fiducial: 0.96, prior: [1, 1.1]}", "the fiducial value, 0.96, is outside"),
         ("{fiducial: 0.96}", "{prior: [0.9, 1]}", "`fiducial` is missing"),
@@ -92,7 +92,7 @@ fn a_singular_fisher_matrix_names_the_parameters_and_stops_only_what_needs_it() 
     let stages = crate::project::Stages::parse(&output.stdout);
     assert_eq!(
         (output.code, stages.with("failed"), stages.with("ran")),
-        (1, "fisher".into(), "nz fiducial covariance observation".into())
+        (1, "fisher".into(), "nz fiducial covariance observation sacc".into())
     );
     assert!(output.stderr.contains("singular: the spectra do not depend on eta_IA"), "{}", output.stderr);
 

@@ -81,7 +81,7 @@ fn racing_runs_both_succeed_and_compute_each_stage_once() {
     let runs = std::thread::scope(|scope| {
         [(); 2].map(|()| scope.spawn(|| project.run(""))).map(|run| run.join().unwrap())
     });
-    assert_eq!(runs.iter().map(|stages| stages.with("ran").split_whitespace().count()).sum::<usize>(), 16);
+    assert_eq!(runs.iter().map(|stages| stages.with("ran").split_whitespace().count()).sum::<usize>(), 17);
     assert_eq!(project.run("").with("ran"), "");
 }
 

@@ -5,8 +5,10 @@ use crate::project::Project;
 #[test]
 fn init_writes_a_valid_pipeline_and_overwrites_nothing() {
     let project = Project::new();
-    assert_eq!(project.call("init lcdm").code, 0);
-    assert!(project.call("check lcdm.yaml").stdout.contains("is valid"));
+    for name in ["lcdm", "quick", "survey_sweep", "euclid_istf", "lsst_y1", "lsst_y10"] {
+        assert_eq!(project.call(&format!("init {name}")).code, 0);
+        assert!(project.call(&format!("check {name}.yaml")).stdout.contains("is valid"));
+    }
     project.write("lcdm.yaml", "mine");
     assert_eq!(project.call("init lcdm").code, 2);
     assert_eq!(std::fs::read_to_string(project.path("lcdm.yaml")).unwrap(), "mine");

@@ -8,11 +8,18 @@ use serde_json::{Value, json};
 
 use crate::project::{Project, Stages};
 
-const KINDS: &str = "nz fiducial covariance observation fisher priors emulator emulator_check simulations pca train posterior coverage mh nested report";
+const KINDS: &str = "nz fiducial covariance observation fisher priors emulator emulator_check simulations pca train posterior coverage mh nested report sacc";
 
 /// A change, with `#` for a number drawn from the range, and the stages that read it.
 const CHANGES: &[(&str, [f64; 2], &str)] = &[
     ("seed=#", [2.0, 900.0], "simulations train coverage mh nested"),
+    ("parameters.n_s.prior.std=#", [0.005, 0.01], "fisher emulator_check pca mh nested"),
+    (
+        "parameters.dz_2=#",
+        [0.01, 0.02],
+        "fiducial fisher priors emulator_check simulations coverage mh nested",
+    ),
+    ("model.galaxy_bias=step", [0.0; 2], "fiducial fisher emulator_check simulations coverage mh nested"),
     ("survey.f_sky=#", [0.2, 0.3], "covariance"),
     ("survey.n_gal=#", [20.0, 28.0], "covariance"),
     ("survey.sigma_e=#", [0.2, 0.28], "covariance"),
@@ -36,7 +43,7 @@ const CHANGES: &[(&str, [f64; 2], &str)] = &[
     ),
     ("parameters.A_IA=#", [0.5, 1.5], "fiducial fisher priors emulator_check simulations coverage mh nested"),
     ("parameters.n_s.fiducial=#", [0.97, 0.99], "fiducial fisher priors emulator_check"),
-    ("parameters.n_s.prior=[0.9,#]", [0.98, 0.999], "priors"),
+    ("parameters.n_s.prior=[0.9,#]", [0.98, 0.999], "fisher priors"),
     ("parameters.n_s.range=[0.9,#]", [0.97, 0.99], "priors"),
     ("parameters.n_s.label=n#", [1.0, 9.0], "posterior coverage mh nested report"),
     ("stages.nz.z_median=#", [0.7, 0.85], "nz"),
@@ -50,6 +57,21 @@ const CHANGES: &[(&str, [f64; 2], &str)] = &[
     ("stages.train.hidden=[#]", [8.0, 30.0], "train"),
     ("stages.report.title=t#", [1.0, 9.0], "report"),
     ("stages.mh.covmat=first.covmat", [0.0; 2], "mh"),
+    ("stages.fisher.add=[{\"covmat\":\"first.covmat\"}]", [0.0; 2], "fisher"),
+    ("stages.nz.z_0=#", [0.5, 0.6], "nz"),
+    ("stages.nz.alpha=# --set stages.nz.z_0=0.6", [1.6, 1.9], "nz"),
+    ("stages.nz.z_cut=#", [2.1, 2.9], "nz"),
+    (
+        "stages.nz.file=nz.txt --set stages.nz.bins=null --set stages.nz.z_columns=left_edges --set stages.nz.select=[1,2]",
+        [0.0; 2],
+        "nz",
+    ),
+    ("stages.nz.sources.bins=2 --set stages.nz.lenses.bins=2 --set stages.nz.bins=null", [0.0; 2], "nz"),
+    ("stages.nz.file=data.sacc --set stages.nz.bins=null --set stages.nz.table=lenses", [0.0; 2], "nz"),
+    ("stages.observation.model.nonlinear=hmcode", [0.0; 2], "observation"),
+    ("stages.observation.file=data.sacc", [0.0; 2], "observation"),
+    ("model.windows=data.sacc --set stages.covariance.file=data.sacc", [0.0; 2], "nz covariance"),
+    ("correlated_priors.a.file=first.covmat", [0.0; 2], "fisher emulator_check pca mh nested"),
 ];
 
 fn pick<'a, T>(items: &'a [T], stream: &mut Stream) -> &'a T {
@@ -68,7 +90,9 @@ fn draw((change, [low, high], _): &(&str, [f64; 2], &str), stream: &mut Stream) 
 fn finished_project() -> Project {
     let project = Project::new();
     project.write("first.covmat", "# n_s b_1\n1e-5 0\n0 1e-5\n");
+    project.write("nz.txt", "0.2 0 0\n0.5 4 1\n1 1 4\n2 0 0\n");
     project.run("");
+    std::fs::copy(project.path("results/tiny/sacc/data.sacc"), project.path("data.sacc")).unwrap();
     project
 }
 
@@ -102,7 +126,8 @@ fn another_value(setting: &Value, stream: &mut Stream) -> Option<Value> {
     }
     let low = setting["minimum"].as_f64()?;
     let value = stream.between(low, setting["maximum"].as_f64().unwrap_or(1e6).min(low + 1e4));
-    Some(if has_type("integer") { json!(value.ceil() as u64) } else { json!(value) })
+    let value = if has_type("integer") { json!(value.ceil() as u64) } else { json!(value) };
+    if value == setting["default"] { another_value(setting, stream) } else { Some(value) }
 }
 
 #[test]
@@ -116,8 +141,7 @@ fn each_setting_changes_the_keys_of_its_readers_and_no_others() {
         for kind in &kinds {
             for (name, setting) in (kind.schema)()["properties"].as_object().into_iter().flatten() {
                 let path = format!("stages.{}.{name}", kind.name);
-                let is_listed =
-                    CHANGES.iter().any(|change| change.0.contains(&path)) || path == "stages.nz.file";
+                let is_listed = CHANGES.iter().any(|change| change.0.contains(&path));
                 if !is_listed {
                     let value = another_value(setting, &mut stream)
                         .unwrap_or_else(|| panic!("add {path} to CHANGES"));
@@ -195,7 +219,7 @@ fn order_spelling_and_spelt_out_defaults_change_no_key() {
 fn a_warm_cache_gives_the_bytes_of_an_empty_one() {
     let (warm, mut stream) = (finished_project(), Stream::new(3, "stale hits", 0));
     for _ in 0..6 {
-        let changes = [(); 2].map(|()| pick(&CHANGES[..20], &mut stream));
+        let changes = [(); 2].map(|()| pick(&CHANGES[..23], &mut stream));
         let options: BTreeSet<String> =
             changes.iter().map(|change| format!(" --set {}", draw(change, &mut stream))).collect();
         let (cold, command) = (Project::new(), format!("run p.yaml{}", String::from_iter(options)));

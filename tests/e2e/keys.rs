@@ -31,8 +31,8 @@ fn a_change_reruns_only_what_reads_it_and_changing_back_reruns_nothing() {
     project.run("");
     let cases = [
         ("stages.train.batch=128", "train posterior coverage report"),
-        ("stages.observation.noise=true", "observation posterior mh nested report"),
-        ("stages.observation.at.n_s=0.965", "observation posterior mh nested report"),
+        ("stages.observation.noise=true", "observation posterior mh nested report sacc"),
+        ("stages.observation.at.n_s=0.965", "observation posterior mh nested report sacc"),
         ("stages.coverage.count=250", "coverage report"),
         ("stages.mh.chains=3", "mh report"),
         ("stages.report.title=x", "report"),
@@ -43,7 +43,7 @@ fn a_change_reruns_only_what_reads_it_and_changing_back_reruns_nothing() {
         ("stages.emulator.max_solves=1999", "emulator report"),
         (
             "survey.f_sky=0.350001",
-            "covariance fisher priors emulator_check pca train posterior coverage mh nested report",
+            "covariance fisher priors emulator_check pca train posterior coverage mh nested report sacc",
         ),
     ];
     for (change, expected) in cases {

@@ -10,5 +10,6 @@ mod project;
 mod reproduce;
 mod results;
 mod samplers;
+mod surveys;
 mod sweeps;
 mod upkeep;

@@ -43,7 +43,7 @@ fn every_stage_is_identical_from_an_empty_cache_which_leaves_no_trace() {
     let output = project.command("reproduce p.yaml --json").env("TMPDIR", project.path("")).output().unwrap();
     assert_eq!(crate::project::Stages::parse(&String::from_utf8(output.stdout).unwrap()).with("cached"), "");
     assert_eq!(project.digests(""), before);
-    assert_eq!(reproduce(&project, ""), (0, "".into(), vec!["identical".into(); 16]));
+    assert_eq!(reproduce(&project, ""), (0, "".into(), vec!["identical".into(); 17]));
 }
 
 #[test]

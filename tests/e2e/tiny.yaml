@@ -32,3 +32,4 @@ stages:
   mh: {needs: [nz, priors, emulator, covariance, observation, fisher], effective_samples: 500, r_minus_1: 0.05}
   nested: {needs: [nz, priors, emulator, covariance, observation], live_points: 60, effective_samples: 500}
   report: {needs: [fisher, posterior, coverage, emulator_check, mh, nested]}
+  sacc: {needs: [observation, covariance]}

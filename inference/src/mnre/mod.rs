@@ -43,7 +43,7 @@ pub struct Architecture {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum SummaryShape {
-    Score { components: usize, terms: Vec<Powers> },
+    Score { components: usize, terms: Vec<Powers>, slant: Option<score::Slant> },
     Learned { scales: Vec<f32>, hidden: Vec<usize> },
 }
 
@@ -80,8 +80,8 @@ impl Estimator {
     fn new(architecture: Architecture, seed: u64) -> Self {
         let (quantities, parameters) = (architecture.ranges.len(), architecture.parameters);
         let summary: Box<dyn Summary> = match &architecture.summary {
-            SummaryShape::Score { components, terms } => {
-                Box::new(ScoreSummary::new(parameters, quantities, *components, terms))
+            SummaryShape::Score { components, terms, slant } => {
+                Box::new(ScoreSummary::new(parameters, quantities, *components, terms, *slant))
             }
             SummaryShape::Learned { scales, hidden } => Box::new(LearnedSummary::new(
                 scales.clone(),

@@ -12,7 +12,7 @@ use super::mlp::Rates;
 
 use super::{Architecture, Compression, Estimator, SummaryShape, Training, score};
 use crate::Error;
-use crate::prior::PriorBox;
+use crate::prior::{PriorBox, SumLimit};
 use crate::simulator::{Bank, Rows};
 
 /// Limits on what is held in memory, however many simulations there are.
@@ -70,9 +70,11 @@ impl<'a, B: Bank<Error: From<Error>>> Trainer<'a, B> {
         let held_out =
             ((bank.count() as f64 * settings.validation).ceil() as usize).clamp(1, MAX_VALIDATION_ROWS);
         let training_rows = bank.count().saturating_sub(held_out);
-        if training_rows < 10 * (prior.0.len() + 1) {
-            let message =
-                format!("{training_rows} training simulations are too few for {} parameters", prior.0.len());
+        if training_rows < 10 * (prior.bounds.len() + 1) {
+            let message = format!(
+                "{training_rows} training simulations are too few for {} parameters",
+                prior.bounds.len()
+            );
             return Err(Error(message).into());
         }
         let sample = bank.read(0..training_rows.min(FITTING_ROWS))?;
@@ -224,7 +226,7 @@ fn untrained(
     settings: &Training,
     seed: u64,
 ) -> Result<(Estimator, f64), Error> {
-    let parameters = prior.0.len();
+    let parameters = prior.bounds.len();
     let spans = sample.quantities.columns().into_iter().skip(parameters).map(|values| {
         let (low, high) =
             values.fold((f64::MAX, f64::MIN), |(low, high), &value| (low.min(value), high.max(value)));
@@ -234,7 +236,7 @@ fn untrained(
     let scales = sample.data.var_axis(Axis(0), 0.0).iter().map(|variance| (variance + 1.0).sqrt()).collect();
     let hidden = if settings.compression == Compression::Mlp { vec![256] } else { vec![] };
     let mut architecture = Architecture {
-        ranges: prior.0.iter().copied().chain(spans).collect(),
+        ranges: prior.bounds.iter().copied().chain(spans).collect(),
         parameters,
         heads,
         hidden: settings.hidden.clone(),
@@ -249,7 +251,16 @@ fn untrained(
         sample.data.view(),
         scaled.slice(s![parameters.., ..]),
     )?;
-    architecture.summary = SummaryShape::Score { components: sample.data.ncols(), terms };
+    let slant = prior.sum_limit.map(|SumLimit { parameters, most }| {
+        // The limit is at +1, and the other wall well outside the box.
+        let [a, b] = parameters.map(|parameter| prior.bounds[parameter]);
+        let (unit, centre) = (most - a[0] - b[0], 0.5 * (a[0] + a[1] + b[0] + b[1]));
+        let weights = parameters.map(|parameter| {
+            (parameter, 0.5 * (prior.bounds[parameter][1] - prior.bounds[parameter][0]) / unit)
+        });
+        score::Slant { weights, offset: 1.0 + (centre - most) / unit }
+    });
+    architecture.summary = SummaryShape::Score { components: sample.data.ncols(), terms, slant };
     let mut estimator = Estimator::new(architecture, seed);
     estimator.summary.weights().iter_mut().zip(weights).for_each(|(weight, value)| *weight = value as f32);
     Ok((estimator, misfit))

@@ -121,7 +121,7 @@ impl Samples {
     fn from_unit_rows<'a>(rows: impl IntoIterator<Item = &'a [f64]>, prior: &PriorBox) -> Self {
         let mut rows = table(rows);
         for mut row in rows.outer_iter_mut() {
-            let mut unit = row.slice_mut(s![FIRST_PARAMETER..FIRST_PARAMETER + prior.0.len()]);
+            let mut unit = row.slice_mut(s![FIRST_PARAMETER..FIRST_PARAMETER + prior.bounds.len()]);
             let parameters = Array1::from(prior.at(&unit.to_vec()));
             unit.assign(&parameters);
         }

@@ -1,5 +1,7 @@
 //! The report's line charts.
 
+use lssflow_cosmology::layout::{Probe, Spectrum};
+use lssflow_cosmology::redshifts::RedshiftBins;
 use lssflow_inference::mnre::Epoch;
 use lssflow_inference::sampling::mh::Check;
 use lssflow_inference::sampling::nested::Round;
@@ -13,39 +15,61 @@ fn bin_name(bin: usize) -> String {
     format!("bin {}", bin + 1)
 }
 
-pub fn redshifts(Nz(bins): &Nz) -> Figure {
-    let peak = bins.density.fold(0f64, |peak, &density| peak.max(density));
-    let shown = bins
-        .density
-        .columns()
-        .into_iter()
-        .map(|column| column.sum())
-        .collect::<Vec<_>>()
-        .iter()
-        .rposition(|&sum| sum > 1e-3 * peak);
-    let nodes = (0..bins.z.len().min(shown.unwrap_or(0) + 2)).step_by(bins.z.len().div_ceil(2000));
-    let series = (0..bins.count())
-        .map(|bin| Series::new(bin_name(bin), nodes.clone().map(|i| [bins.z[i], bins.density[[bin, i]]])));
-    charts(&[Chart::new(Axis::linear("z"), Axis::linear("n_i(z)"), series.collect())])
+/// One chart for each sample.
+pub fn redshifts(nz: &Nz) -> Figure {
+    let chart = |(_, folder, bins): (usize, &str, &RedshiftBins)| {
+        let peak = bins.density.fold(0f64, |peak, &density| peak.max(density));
+        let shown = bins.density.sum_axis(ndarray::Axis(0)).iter().rposition(|&sum| sum > 1e-3 * peak);
+        let nodes = (0..bins.z.len().min(shown.unwrap_or(0) + 2)).step_by(bins.z.len().div_ceil(2000));
+        let series = (0..bins.count()).map(|bin| {
+            Series::new(bin_name(bin), nodes.clone().map(|i| [bins.z[i], bins.density[[bin, i]]]))
+        });
+        let label = format!(
+            r"n_i(z)\text{{{}}}",
+            folder.strip_suffix('/').map(|name| format!(" of {name}")).unwrap_or_default()
+        );
+        Chart::new(Axis::linear("z"), Axis::linear(&label), series.collect())
+    };
+    charts(&nz.distinct().into_iter().map(chart).collect::<Vec<_>>())
 }
 
-/// The spectra within each bin, with error bars on the first and the last.
+/// For each first bin, its first spectrum that the cuts keep, with error bars on the first and the last.
 pub fn spectra(Spectra { layout, cls, .. }: &Spectra, covariance: &Covariance) -> Figure {
-    let (bins, pairs, errors) = (layout.source_bins, layout.pairs(), covariance.gaussian.errors());
+    let (errors, kept) = (covariance.errors(), covariance.kept());
     let probes = [
-        (r"C_{\rm GG}(\ell)", (bins, bins)),
-        (r"|C_{\rm LL}(\ell)|", (0, 0)),
-        (r"|C_{\rm GL}(\ell)|", (bins, 0)),
+        (r"|C_{\rm GG}(\ell)|", Probe::Clustering),
+        (r"|C_{\rm LL}(\ell)|", Probe::Shear),
+        (r"|C_{\rm GL}(\ell)|", Probe::Cross),
     ];
-    charts(&probes.map(|(label, (a, b))| {
-        let series = (0..bins).filter_map(|bin| {
-            let column = pairs.iter().position(|&pair| pair == (a + bin, b + bin))?;
-            let points = layout.ell.iter().zip(cls.column(column)).map(|(&ell, value)| [ell, value.abs()]);
-            let errors = if bin == 0 || bin + 1 == bins { errors.column(column).to_vec() } else { vec![] };
-            Some(Series { errors, ..Series::new(bin_name(bin), points) })
+    let chart = |(label, probe): (&str, Probe)| {
+        let mut columns: Vec<_> = layout
+            .spectra()
+            .enumerate()
+            .filter(|&(column, spectrum)| {
+                spectrum.probe == probe && kept.column(column).iter().any(|&kept| kept)
+            })
+            .collect();
+        // The farthest sources have the clearest cross spectrum.
+        columns.sort_by_key(|(_, Spectrum { bins: [i, j], .. })| {
+            (*i, if probe == Probe::Cross { usize::MAX - j } else { *j })
         });
-        Chart::new(Axis::logarithmic(r"\ell"), Axis::logarithmic(label), series.collect())
-    }))
+        columns.dedup_by_key(|(_, spectrum)| spectrum.bins[0]);
+        let series = columns.iter().enumerate().map(|(position, &(column, spectrum))| {
+            let bands = (0..kept.nrows()).filter(|&band| kept[[band, column]]);
+            let has_bars = position == 0 || position + 1 == columns.len();
+            let errors = bands.clone().filter(|_| has_bars).map(|band| errors[[band, column]]).collect();
+            Series {
+                errors,
+                ..Series::new(
+                    bin_name(spectrum.bins[0] - 1),
+                    bands.map(|band| [layout.ell_of(column)[band], cls[[band, column]].abs()]),
+                )
+            }
+        });
+        (!columns.is_empty())
+            .then(|| Chart::new(Axis::logarithmic(r"\ell"), Axis::logarithmic(label), series.collect()))
+    };
+    charts(&probes.into_iter().filter_map(chart).collect::<Vec<_>>())
 }
 
 /// How a method converged: the end of a file's name, the figure and its caption.

@@ -17,6 +17,8 @@ use crate::summary::Summary;
 
 /// The masses inside 2σ and 1σ of a 1-d Gaussian.
 pub const REGION_MASSES: [f64; 2] = [0.9545, 0.6827];
+/// Along one side of a corner plot of nuisance parameters.
+const MOST_PANELS: usize = 12;
 const GAUSSIAN_NODES: usize = 61;
 
 /// A method that has a result, under its stage's name.
@@ -148,7 +150,12 @@ pub fn names<'a>(findings: &[Finding<'a>]) -> Vec<&'a str> {
         .flat_map(|finding| &finding.summary.parameters)
         .map(|(name, _)| name.as_str())
         .collect();
-    let derived = |name: &str| Derived::ALL.iter().position(|derived| derived.name() == name);
+    // Omega_m and sigma8 are parameters in one basis.
+    let is_parameter =
+        |name: &str| findings.iter().any(|finding| finding.method.parameters.iter().any(|own| own == name));
+    let derived = |name: &str| {
+        Derived::ALL.iter().position(|derived| derived.name() == name).filter(|_| !is_parameter(name))
+    };
     names.sort_by_key(|name| (derived(name), name.parse::<Parameter>().ok()));
     names.dedup();
     names
@@ -160,22 +167,24 @@ pub fn truth(findings: &[Finding], name: &str) -> Option<f64> {
     known.min_by_key(|finding| finding.method.observation.is_none())?.summary.get(name)?.truth
 }
 
-/// `corner` for the cosmological parameters and `corner_nuisance` for the rest, or just `corner`.
-pub fn corners(
-    findings: &[Finding],
-    labels: &BTreeMap<String, String>,
-) -> Result<Vec<(&'static str, Figure)>> {
+/// `corner` for the cosmological parameters and `corner_nuisance`, `corner_nuisance_2`, … for the rest.
+pub fn corners(findings: &[Finding], labels: &BTreeMap<String, String>) -> Result<Vec<(String, Figure)>> {
     let is_nuisance =
         |name: &&str| name.parse().is_ok_and(|parameter: Parameter| !parameter.is_cosmological());
     let (nuisance, cosmological): (Vec<&str>, Vec<&str>) = names(findings).into_iter().partition(is_nuisance);
-    let groups = [cosmological, nuisance].into_iter().filter(|group| !group.is_empty());
-    let figures = groups.zip(["corner", "corner_nuisance"]).map(|(names, stem)| {
+    let size = nuisance.len().div_ceil(nuisance.len().div_ceil(MOST_PANELS).max(1)).max(1);
+    let groups =
+        [&cosmological[..]].into_iter().chain(nuisance.chunks(size)).filter(|group| !group.is_empty());
+    let stems = ["corner".into(), "corner_nuisance".into()]
+        .into_iter()
+        .chain((2..).map(|number| format!("corner_nuisance_{number}")));
+    let figures = groups.zip(stems).map(|(names, stem)| {
         let quantity = |&name: &&str| Quantity {
             name: name.into(),
             label: labels[name].clone(),
             truth: truth(findings, name),
         };
-        let layers: Vec<Layer> = findings.iter().map(|finding| finding.layer(&names)).collect();
+        let layers: Vec<Layer> = findings.iter().map(|finding| finding.layer(names)).collect();
         Ok((stem, corner(&names.iter().map(quantity).collect::<Vec<_>>(), &layers)?))
     });
     figures.collect()

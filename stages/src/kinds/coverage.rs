@@ -96,7 +96,10 @@ impl Stage for Settings {
     }
 
     fn footprint(&self, setup: &Setup<Analysis>) -> Footprint {
-        Footprint { cache: setup.outline.map_or(0, |layout| Table::bytes(layout, self.count)), results: 0 }
+        Footprint {
+            cache: setup.outline.map_or(0, |outline| Table::bytes(&outline.layout, self.count)),
+            results: 0,
+        }
     }
 
     fn run(&self, view: &View, context: &Context) -> Result<()> {

@@ -9,13 +9,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
-use crate::artefacts::{FitShape, Priors, TransferFit};
+use crate::artefacts::{Priors, TransferFit};
 use crate::forward::SolverSettings;
 
-const DEGREES: std::ops::RangeInclusive<usize> = 2..=14;
 const SOLVES_PER_TERM: usize = 2;
+/// With fewer solves than this another round is cheap, so the fit aims ten times below its tolerance.
+const FEW_SOLVES: usize = 64;
+/// After that, each new solve is chosen from this many candidates.
+const POOL: usize = 12;
 
-/// Fits the transfer function over the prior box, raising the polynomial's degree until it matches
+/// Fits the transfer function over the prior box, adding terms to a polynomial until it matches
 /// fresh direct solves. It depends on neither n(z) nor the survey, except through the box.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -46,9 +49,19 @@ pub struct View {
 
 #[derive(Serialize)]
 struct Round {
-    degree: usize,
+    terms: usize,
     solves: usize,
     worst_error: f64,
+}
+
+/// The number of terms in each round: that of a full polynomial of rising degree in up to three
+/// variables, from a quadratic in all of them on.
+fn sizes(variables: usize) -> impl Iterator<Item = usize> {
+    let full = |variables: usize, degree: usize| (1..=variables).fold(1, |terms, i| terms * (degree + i) / i);
+    let highest = if variables == 0 { 2 } else { 40 };
+    (2..=highest)
+        .map(move |degree| full(variables.min(3), degree))
+        .filter(move |&terms| terms >= full(variables, 2))
 }
 
 impl Stage for Settings {
@@ -72,58 +85,64 @@ impl Stage for Settings {
             .into_iter()
             .filter(|(parameter, _)| parameter.shapes_transfer())
             .collect();
-        let inside = |pick: &mut dyn FnMut(f64, f64) -> f64| {
-            view.parameters
-                .with(ranges.iter().map(|&(parameter, [low, high])| (parameter, pick(low, high))))
-                .universe()
-        };
+        let (domain, grid) = (Domain { fixed: view.parameters.clone(), ranges }, view.model.grid());
         let mut stream = Stream::new(0, "emulator validation", 0);
         let fresh = (0..self.fresh_points)
-            .map(|_| inside(&mut |low, high| stream.between(low, high)))
-            .collect::<Result<Vec<_>, _>>()?;
-        let (truths, grid) = (view.model.solve(context, &fresh)?, view.model.grid());
-        let domain = Domain { centre: inside(&mut |low, high| 0.5 * (low + high))?, ranges: ranges.clone() };
+            .map(|_| domain.at(&Vec::from_iter(domain.ranges.iter().map(|_| stream.uniform()))));
+        let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
+        let truths = view.model.solve(context, &fresh)?;
 
-        let (mut solves, mut rounds) = (Vec::new(), Vec::new());
-        for degree in DEGREES {
-            let wanted = SOLVES_PER_TERM * Emulator::terms(&domain, degree);
-            if wanted > self.max_solves {
-                break;
-            }
-            let nodes =
-                (solves.len()..wanted).map(|index| domain.node(index)).collect::<Result<Vec<_>, _>>()?;
+        let (mut solves, mut rounds, mut previous) = (Vec::new(), Vec::new(), None);
+        let mut sequence = (0..).map(|index| domain.node(index));
+        let sizes: Vec<_> = sizes(domain.ranges.len())
+            .take_while(|terms| SOLVES_PER_TERM * terms <= self.max_solves)
+            .collect();
+        for &terms in &sizes {
+            let wanted = SOLVES_PER_TERM * terms - solves.len();
+            let mut draw = |count| sequence.by_ref().take(count).collect::<Result<Vec<_>, _>>();
+            let nodes = match previous.as_ref().filter(|_| solves.len() >= FEW_SOLVES) {
+                Some(fit) => {
+                    let solved = Vec::from_iter(solves.iter().map(|&(universe, _)| universe));
+                    Emulator::least_constrained(fit, &solved, &draw(POOL * wanted)?, wanted)?
+                }
+                None => draw(wanted)?,
+            };
             solves.extend(nodes.iter().copied().zip(view.model.solve(context, &nodes)?));
-            let emulator = Emulator::fit(domain.clone(), degree, &solves)?;
+            let emulator = Emulator::fit(domain.clone(), terms, &solves, &grid)?;
             let mut worst_error = 0f64;
             for (universe, truth) in fresh.iter().zip(&truths) {
                 let mean_square =
                     (emulator.transfer(universe, &grid)?.0 - &truth.0).pow2().mean().unwrap_or(f64::NAN);
                 // P ∝ δ², which doubles the error.
-                worst_error = worst_error.max(2.0 * mean_square.sqrt());
+                worst_error = worst_error.max(if mean_square.is_nan() {
+                    f64::INFINITY
+                } else {
+                    2.0 * mean_square.sqrt()
+                });
             }
-            rounds.push(Round { degree, solves: wanted, worst_error });
-            if worst_error <= self.tolerance {
+            rounds.push(Round { terms: emulator.terms().len(), solves: solves.len(), worst_error });
+            let can_do_better = solves.len() < FEW_SOLVES && sizes.last() != Some(&terms);
+            if worst_error <= self.tolerance * if can_do_better { 0.1 } else { 1.0 } {
                 // ln P today at the box's centre. A change of 0.1% is χ² ≈ 3 in a Stage IV survey.
-                let (centre, k) =
-                    (emulator.transfer(&domain.centre, &grid)?.0, grid.wavenumbers(&domain.centre));
+                let centre = domain.at(&vec![0.5; domain.ranges.len()])?;
+                let (today, k) =
+                    (emulator.transfer(&centre, &grid)?.0.row(0).to_vec(), grid.wavenumbers(&centre));
                 for wanted in [0.01, 0.1, 1.0] {
-                    let value = 2.0 * linear(&k, &centre.row(0).to_vec(), wanted);
                     context.headline(
                         format!("ln_power.k_{wanted}"),
-                        Headline { value, sigma: 1e-3, tolerance: 1.0 },
+                        Headline { value: 2.0 * linear(&k, &today, wanted), sigma: 1e-3, tolerance: 1.0 },
                     );
                 }
                 context.export(|files| files.json("refinement.json", &rounds))?;
-                return context
-                    .output(&TransferFit { shape: FitShape { domain, degree }, emulator })
-                    .map(drop);
+                return context.output(&TransferFit { emulator }).map(drop);
             }
+            previous = Some(emulator);
         }
-        let Some(Round { degree, solves, worst_error }) = rounds.last() else {
+        let Some(Round { terms, solves, worst_error }) = rounds.last() else {
             bail!("max_solves, {}, is too few for even a quadratic fit", self.max_solves);
         };
         bail!(
-            "the emulator cannot reach its tolerance of {:e}: with degree {degree} and {solves} solves, ln P is off by {worst_error:.1e}. \
+            "the emulator cannot reach its tolerance of {:e}: with {terms} terms and {solves} solves, ln P is off by {worst_error:.1e}. \
              Narrow the priors, or raise this stage's max_solves or tolerance",
             self.tolerance
         )

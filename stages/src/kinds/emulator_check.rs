@@ -5,7 +5,7 @@ use lssflow_engine::{Code, Context, Headline, Invalid, Need, Setup, Stage};
 use lssflow_inference::fisher::Fisher;
 use lssflow_inference::noise::Noise;
 use lssflow_numerics::random::Stream;
-use ndarray::Array1;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -53,7 +53,11 @@ impl Stage for Settings {
         setup.sections.variation(setup.outline)
     }
 
-    fn run(&self, Variation { theory, varied, .. }: &Variation, context: &Context) -> Result<()> {
+    fn run(
+        &self,
+        Variation { theory, varied, gaussian_priors, .. }: &Variation,
+        context: &Context,
+    ) -> Result<()> {
         let (direct, fiducial) = (Direct::new(&theory.model, context)?, &theory.parameters);
         let (TransferFit { emulator, .. }, covariance) = (context.input()?, context.input::<Covariance>()?);
         let prior = context.input::<Priors>()?.only(|parameter| varied.contains(&parameter)).prior_box();
@@ -70,20 +74,27 @@ impl Stage for Settings {
             let emulated = direct
                 .forward
                 .predict(point, &emulator.transfer(&point.universe()?, &direct.forward.grid)?)?;
-            let mut error = (emulated.spectra - exact.spectra).into_flat().to_vec();
-            covariance.whiten(&mut error);
-            Ok(Array1::from(error))
+            Ok((emulated.spectra - exact.spectra).into_flat().to_vec())
         });
         let errors = errors.collect::<Result<Vec<_>>>()?;
 
-        let mut chi2: Vec<f64> = errors[1..].iter().map(|error| error.dot(error)).collect();
+        let chi2_of = |error: &Vec<f64>| {
+            let mut error = error.clone();
+            covariance.whiten(&mut error);
+            error.iter().map(|entry| entry * entry).sum::<f64>()
+        };
+        let mut chi2: Vec<f64> = errors[1..].iter().map(chi2_of).collect();
         chi2.sort_by(f64::total_cmp);
         let (median, worst) =
             (0.5 * (chi2[(self.count - 1) / 2] + chi2[self.count / 2]), chi2[self.count - 1]);
-        let shift = match Fisher::new(direct.jacobian(fiducial, varied, 1.0)?.data, &covariance) {
-            Ok(fisher) => fisher.shifts(errors[0].view()).fold(0f64, |most, shift| most.max(shift.abs())),
+        let centre = varied.iter().map(|parameter| fiducial.0[parameter]).collect();
+        let fisher =
+            Fisher::new(direct.jacobian(fiducial, varied, 1.0)?.data, Some(errors[0].clone()), &covariance);
+        let shift = match fisher.with(&gaussian_priors.fisher(varied, &centre)).inverse() {
+            Ok(inverse) => (inverse.dot(&fisher.gradient) / inverse.diag().sqrt())
+                .fold(0f64, |most, shift| most.max(shift.abs())),
             // No parameter can move by more than √χ².
-            Err(_) => errors[0].dot(&errors[0]).sqrt(),
+            Err(_) => chi2_of(&errors[0]).sqrt(),
         };
         context.headline("worst_error", Headline { value: worst.sqrt(), sigma: 1.0, tolerance: 0.25 });
         let passed = median <= self.median_chi2 && worst <= self.worst_chi2 && shift <= self.shift;

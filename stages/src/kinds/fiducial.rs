@@ -1,4 +1,7 @@
 use anyhow::Result;
+use lssflow_cosmology::model::Luminosity;
+use lssflow_cosmology::parameters::Parameter;
+use lssflow_cosmology::redshifts::Samples;
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_numerics::linspace;
 use schemars::JsonSchema;
@@ -15,6 +18,16 @@ use crate::{Analysis, headlines};
 #[serde(deny_unknown_fields)]
 pub struct Settings {}
 
+/// A luminosity table that ends before the sources do is continued, which the user should know.
+fn luminosity_note(luminosity: Option<&Luminosity>, samples: &Samples) -> Option<String> {
+    let (Some(Luminosity::Table(rows)), [Some(sources), _]) = (luminosity, samples.both()) else {
+        return None;
+    };
+    let last = rows.last()?[0];
+    let beyond = (0..sources.count()).map(|bin| sources.share_beyond(bin, last)).fold(0.0, f64::max);
+    (beyond > 0.01).then(|| format!("the luminosity table ends at z = {last}, with {:.0}% of a source bin beyond; it is continued in a straight line", 100.0 * beyond))
+}
+
 impl Stage for Settings {
     const KIND: &str = "fiducial";
     const CODE: Code = code!("fiducial"; lssflow_cosmology);
@@ -29,6 +42,11 @@ impl Stage for Settings {
 
     fn run(&self, Theory { model, parameters }: &Theory, context: &Context) -> Result<()> {
         let direct = Direct::new(model, context)?;
+        if parameters.0.contains_key(&Parameter::AlignmentLuminosity) {
+            luminosity_note(model.luminosity.as_ref(), &context.input::<Nz>()?.samples)
+                .into_iter()
+                .for_each(|note| context.note(note));
+        }
         let spectra = direct.spectra(parameters)?;
         headlines::amplitudes(&spectra.layout, spectra.cls.view(), true)
             .into_iter()

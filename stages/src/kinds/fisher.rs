@@ -1,103 +1,253 @@
-use anyhow::{Result, anyhow};
-use lssflow_cosmology::parameters::{Derived, Parameter, quantity_names};
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Setup, Stage};
-use lssflow_inference::fisher::{Fisher, Singular};
-use ndarray::{Array2, Axis, concatenate};
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, anyhow};
+use lssflow_cosmology::parameters::{Derived, Parameter};
+use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage, digest_of};
+use lssflow_formats::covmat::Covmat;
+use lssflow_inference::fisher::{Fisher, Forecast, Singular};
+use ndarray::{Array1, Array2, Axis, concatenate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::artefacts::{Covariance, Nz, ParameterCovariance};
+use super::external::{External, Source};
+use crate::artefacts::{Covariance, Nz, Observation, ParameterCovariance};
 use crate::constraints::{Constraints, History, Method, Shape};
 use crate::files::WriteExt;
 use crate::forward::Direct;
 use crate::sections::Variation;
-use crate::summary::{Constraint, Summary};
-use crate::{Analysis, headlines};
+use crate::summary::{Constraint, Summary, presses_against};
+use crate::{Analysis, foreign, headlines};
 
-/// The Fisher matrix of the varied parameters, from direct solves. Priors do not enter it.
+/// The Fisher forecast of the varied parameters under their own priors, from direct solves. With an
+/// observation among its needs, it also gives the bias that fitting the model to that would leave.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// Multiplies each parameter's finite-difference step.
     #[schemars(range(min = 0.1, max = 5))]
     step: f64,
+    /// Other experiments to add by name, each as `{fisher: FILE}` or `{covmat: FILE}`.
+    #[serde(skip_serializing)]
+    add: Vec<Source>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { step: 1.0 }
+        Self { step: 1.0, add: vec![] }
     }
 }
 
+#[derive(Serialize)]
+pub struct View {
+    #[serde(flatten)]
+    variation: Variation,
+    uniform_priors: BTreeMap<Parameter, [f64; 2]>,
+    /// The digest of `externals`.
+    add: Option<Digest>,
+    #[serde(skip)]
+    externals: Vec<External>,
+}
+
+fn names_of(parameters: impl IntoIterator<Item = Parameter>) -> Vec<String> {
+    parameters.into_iter().map(|parameter| parameter.to_string()).collect()
+}
+
 fn explain(singular: Singular, varied: &[Parameter]) -> anyhow::Error {
-    let names = |indices: Vec<usize>| {
-        indices.into_iter().map(|i| varied[i].to_string()).collect::<Vec<_>>().join(", ")
-    };
+    let names = |indices: Vec<usize>| names_of(indices.into_iter().map(|i| varied[i])).join(", ");
     let (cause, remedy) = match singular {
         Singular::Inert(indices) => {
-            (format!("the spectra do not depend on {}", names(indices)), "give it a fixed value")
+            (format!("the spectra do not depend on {}", names(indices)), "give it a fixed value or a prior")
         }
         Singular::Degenerate(indices) => {
-            (format!("{} are degenerate", names(indices)), "fix some of them, or add data")
+            (format!("{} are degenerate", names(indices)), "fix some of them, or add priors or data")
         }
     };
     anyhow!("the Fisher matrix is singular: {cause}; {remedy}")
 }
 
+/// The matrix as NumPy and as Euclid's forecasts read it, and the covariance as samplers do.
+fn export_matrices(
+    fisher: &Fisher,
+    forecast: &Forecast,
+    Variation { varied, theory, .. }: &Variation,
+    context: &Context,
+) -> Result<()> {
+    let names: Vec<String> = varied.iter().map(|&parameter| foreign::euclid_name(parameter)).collect();
+    let line = |(name, parameter): (&String, &Parameter)| {
+        format!(
+            "{name}    {}    {}\n",
+            parameter.describe().label.replace(r"\rm ", "").replace(' ', ""),
+            theory.parameters.0[parameter]
+        )
+    };
+    context.export(|files| {
+        files.npy("fisher.npy", &fisher.matrix)?;
+        files
+            .bytes("fisher.paramnames", names.iter().zip(varied).map(line).collect::<String>().as_bytes())?;
+        files.bytes(
+            "fisher.txt",
+            Covmat { names: names.clone(), matrix: fisher.matrix.clone() }.to_text().as_bytes(),
+        )?;
+        files.bytes(
+            "fisher.covmat",
+            Covmat { names: names_of(varied.clone()), matrix: forecast.covariance.clone() }
+                .to_text()
+                .as_bytes(),
+        )
+    })
+}
+
+fn report_bias(summary: &Summary, context: &Context) -> Result<()> {
+    let biases = summary
+        .parameters
+        .iter()
+        .filter_map(|(name, found)| Some((name, found.bias?, found.bias? / found.std)));
+    if let Some((name, _, sigmas)) =
+        biases.clone().max_by(|a, b| a.2.abs().total_cmp(&b.2.abs())).filter(|worst| worst.2.abs() > 0.01)
+    {
+        context.note(format!("the observation biases {name} most, by {sigmas:+.2}σ"));
+    }
+    let entries: serde_json::Map<_, _> =
+        biases.map(|(name, bias, sigmas)| (name.clone(), json!({"bias": bias, "sigmas": sigmas}))).collect();
+    context.export(|files| files.json("bias.json", &entries))
+}
+
 impl Stage for Settings {
     const KIND: &str = "fisher";
-    const CODE: Code = code!("fisher"; lssflow_cosmology, lssflow_inference);
-    const NEEDS: &[Need] = &[Need::of::<Nz>(), Need::of::<Covariance>()];
+    const CODE: Code = code!("fisher", "external"; lssflow_cosmology, lssflow_inference);
+    const NEEDS: &[Need] =
+        &[Need::of::<Nz>(), Need::of::<Covariance>(), Need::of::<Observation>().optional()];
     const MAKES: &[&str] = &[ParameterCovariance::NAME, Constraints::NAME];
     type Sections = Analysis;
-    type View = Variation;
+    type View = View;
 
-    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Variation, Invalid> {
-        setup.sections.variation(setup.outline)
+    fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
+        let variation = setup.sections.variation(setup.outline)?;
+        let uniform = setup
+            .sections
+            .varied()?
+            .into_iter()
+            .filter(|(parameter, _)| variation.varied.contains(parameter))
+            .filter_map(|(parameter, varied)| {
+                let ([low, high], [least, most]) = (varied.uniform()?, varied.allowed(parameter));
+                Some((parameter, [low.max(least), high.min(most)]))
+            });
+        let externals: Vec<External> = self
+            .add
+            .iter()
+            .enumerate()
+            .map(|(index, source)| source.read(index, &variation, setup))
+            .collect::<Result<_, _>>()?;
+        Ok(View {
+            uniform_priors: uniform.collect(),
+            add: (!externals.is_empty()).then(|| digest_of(&externals)),
+            externals,
+            variation,
+        })
     }
 
-    fn run(&self, Variation { theory, varied, dropped }: &Variation, context: &Context) -> Result<()> {
+    fn run(&self, view: &View, context: &Context) -> Result<()> {
+        let Variation { theory, varied, dropped, gaussian_priors } = &view.variation;
         if !dropped.is_empty() {
-            let names: Vec<String> = dropped.iter().map(Parameter::to_string).collect();
             context.note(format!(
                 "dropped {}: the data that the survey keeps do not depend on them",
-                names.join(", ")
+                names_of(dropped.clone()).join(", ")
             ));
         }
-        let direct = Direct::new(&theory.model, context)?;
-        let jacobian = direct.jacobian(&theory.parameters, varied, self.step)?;
-        let fisher = Fisher::new(jacobian.data, &context.input::<Covariance>()?)
-            .map_err(|singular| explain(singular, varied))?;
+        let (direct, observed) = (Direct::new(&theory.model, context)?, context.optional::<Observation>()?);
+        let (jacobian, fiducial) =
+            (direct.jacobian(&theory.parameters, varied, self.step)?, direct.spectra(&theory.parameters)?);
+        let centre: Array1<f64> = varied.iter().map(|parameter| theory.parameters.0[parameter]).collect();
+        let residual =
+            observed.as_ref().map(|Observation(observed)| (&observed.cls - &fiducial.cls).flatten().to_vec());
+        let own = Fisher::new(jacobian.data.clone(), residual, &context.input::<Covariance>()?)
+            .with(&gaussian_priors.fisher(varied, &centre));
+        let mut fisher = own.clone();
+        for (number, external) in (1..).zip(&view.externals) {
+            fisher = fisher.with(
+                &external
+                    .fisher(&jacobian, &view.variation)
+                    .with_context(|| format!("covmat {number} of `add` is singular in our parameters"))?,
+            );
+            if !external.marginalised.is_empty() {
+                context.note(format!(
+                    "matrix {number} of `add` is marginalised over {}, which the model lacks",
+                    external.marginalised.join(", ")
+                ));
+            }
+        }
+        let walls = varied
+            .iter()
+            .zip(&centre)
+            .map(|(parameter, centre)| Some(view.uniform_priors.get(parameter)?.map(|bound| bound - centre)));
+        let walls: Vec<_> = walls.collect();
+        let forecast = fisher.forecast(&walls).map_err(|singular| explain(singular, varied))?;
 
         // Every quantity is linear in the parameters: they themselves, then the derived ones.
-        let derived: Vec<Derived> = Derived::of(varied).collect();
-        let by_parameter = jacobian
-            .derived
-            .select(Axis(1), &derived.iter().map(|&derived| derived as usize).collect::<Vec<_>>());
-        let gradients = concatenate![Axis(1), Array2::eye(varied.len()), by_parameter];
-        let covariance = gradients.t().dot(&fisher.covariance).dot(&gradients);
-        let truth = direct.spectra(&theory.parameters)?.truth;
-        let names = quantity_names(varied).into_iter();
-        let summary = Summary::new(names.zip(covariance.diag().sqrt()).map(|(name, std)| {
-            let mean = truth[&name];
-            (name, Constraint::new((mean, std), Some(mean), |sigmas| mean + sigmas * std))
-        }));
+        let derived: Vec<usize> =
+            Derived::of(varied, &theory.parameters).into_iter().map(|derived| derived as usize).collect();
+        let gradients =
+            concatenate![Axis(1), Array2::eye(varied.len()), jacobian.derived.select(Axis(1), &derived)];
+        let (shifts, covariance) =
+            (forecast.shift.dot(&gradients), gradients.t().dot(&forecast.covariance).dot(&gradients));
+        let bounds: BTreeMap<String, [f64; 2]> =
+            view.uniform_priors.iter().map(|(parameter, &bounds)| (parameter.to_string(), bounds)).collect();
+        let mut summary =
+            Summary::new(view.variation.names().into_iter().zip(shifts).zip(covariance.diag().sqrt()).map(
+                |((name, shift), std)| {
+                    let (mean, [low, high]) = (
+                        fiducial.truth[&name] + shift,
+                        bounds.get(&name).copied().unwrap_or([f64::MIN, f64::MAX]),
+                    );
+                    let truth =
+                        observed.as_ref().map_or(&fiducial, |observed| &observed.0).truth.get(&name).copied();
+                    let bias = observed.as_ref().map(|_| mean - truth.unwrap_or(fiducial.truth[&name]));
+                    (
+                        name,
+                        Constraint {
+                            bias,
+                            ..Constraint::new((mean, std), truth, |sigmas| {
+                                (mean + sigmas * std).clamp(low, high)
+                            })
+                        },
+                    )
+                },
+            ));
+        let is_limited = |(name, found): &&(String, Constraint)| {
+            bounds.get(name).is_some_and(|&bounds| presses_against(bounds, (found.mean, found.std)))
+        };
+        summary.limited_by_prior =
+            summary.parameters.iter().filter(is_limited).map(|(name, _)| name.clone()).collect();
 
         headlines::constraints(context, &summary, [0.1, 0.02]);
-        context.export(|files| files.npy("fisher.npy", &fisher.matrix))?;
-        let mean = varied.iter().map(|parameter| theory.parameters.0[parameter]).collect();
+        export_matrices(&fisher, &forecast, &view.variation, context)?;
+        observed.as_ref().map_or(Ok(()), |_| report_bias(&summary, context))?;
+        // The other methods see no added matrix, so a box for them must not either.
+        let alone = own.forecast(&walls).ok();
+        let spread = alone.iter().flat_map(|alone| {
+            varied.iter().copied().zip(
+                alone
+                    .shift
+                    .iter()
+                    .zip(alone.covariance.diag())
+                    .map(|(&shift, variance)| [shift, variance.sqrt()]),
+            )
+        });
         context.output(&ParameterCovariance {
             parameters: varied.clone(),
-            mean,
-            covariance: fisher.covariance,
+            mean: centre + &forecast.shift,
+            for_box: Some(spread.collect()),
+            covariance: forecast.covariance,
         })?;
         let method = Method {
             title: "Fisher".into(),
-            bounds: Default::default(),
+            parameters: names_of(varied.clone()),
+            bounds,
             observation: None,
             calls: jacobian.calls,
             history: History::None,
         };
-        context.output(&Constraints { method, found: Some((summary, Shape::Gaussian(covariance))) }).map(drop)
+        context.output(&Constraints::new(method, summary, Shape::Gaussian(covariance))).map(drop)
     }
 }

@@ -4,18 +4,17 @@ use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stag
 use lssflow_formats::covmat::Covmat;
 use lssflow_inference::sampling::mh::{self, Guess, Outcome, Proposal};
 use lssflow_inference::sampling::{Executor, Samples};
-use lssflow_numerics::linalg::cholesky;
-use ndarray::Array2;
+use lssflow_numerics::linalg::Triangular;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sampling::{self, Problem, task_size};
-use crate::Analysis;
 use crate::artefacts::{ParameterCovariance, TransferFit};
 use crate::constraints::History;
+use crate::sections::MAX_TABLE_BYTES;
 use crate::summary::Summary;
-
-const MAX_COVMAT_BYTES: u64 = 16 << 20;
+use crate::{Analysis, foreign};
 
 /// Metropolis–Hastings on the Gaussian likelihood. The first proposal comes from `covmat`, or from
 /// a stage among the needs that offers a parameter covariance, or else from the prior.
@@ -74,27 +73,6 @@ pub struct View {
     from_file: Option<ParameterCovariance>,
 }
 
-/// Our parameter for a name in Cobaya or MontePython, and the factor from its unit to ours.
-fn translate(name: &str) -> Option<(Parameter, f64)> {
-    // Case matters only here: Omega_b is Ω_b, not ω_b.
-    let name = if name.starts_with("Omega") { return None } else { name.to_lowercase() };
-    let ours = match name.as_str() {
-        "h" => return Some((Parameter::H0, 100.0)),
-        "h0" => "H0",
-        "ombh2" | "omegabh2" => "omega_b",
-        "omch2" | "omegach2" => "omega_cdm",
-        "ns" => "n_s",
-        "loga" | "ln10^{10}a_s" | "ln_a_s_1e10" | "ln_1e10_a_s" => "ln_1e10_A_s",
-        "mnu" | "m_ncdm" | r"{\sum}m_nu" => "m_nu",
-        "w" | "w0_fld" => "w0",
-        "wa_fld" => "wa",
-        "aia" | "a_ia" => "A_IA",
-        "etaia" | "eta_ia" => "eta_IA",
-        _ => &name.replace("bias_", "b_"),
-    };
-    Some((ours.parse().ok()?, 1.0))
-}
-
 /// The block of a covmat that belongs to varied parameters, centred on their fiducial values.
 fn read_covmat(
     name: &str,
@@ -102,17 +80,12 @@ fn read_covmat(
     setup: &Setup<Analysis>,
 ) -> Result<ParameterCovariance, Invalid> {
     let refuse = |cause: String| Invalid::setting("covmat", format!("{name}: {cause}"));
-    let Covmat { names, matrix } = Covmat::parse(&setup.read_text("covmat", name, MAX_COVMAT_BYTES)?)
+    let Covmat { names, matrix } = Covmat::parse(&setup.files.read_text("covmat", name, MAX_TABLE_BYTES)?)
         .map_err(|error| refuse(error.to_string()))?;
     let mut varied = setup.sections.varied()?;
     varied.retain(|parameter, _| inferred.contains(parameter));
-    // Where both h and H0 are listed, either will do.
-    let column_of = |&parameter: &Parameter| {
-        (0..names.len()).find_map(|i| {
-            translate(&names[i]).filter(|found| found.0 == parameter).map(|found| (parameter, i, found.1))
-        })
-    };
-    let shared: Vec<(Parameter, usize, f64)> = varied.keys().filter_map(column_of).collect();
+    let shared: Vec<(Parameter, (usize, f64))> =
+        varied.keys().filter_map(|&parameter| Some((parameter, foreign::find(&names, parameter)?))).collect();
     if shared.is_empty() {
         let ours = varied.keys().map(Parameter::to_string).collect::<Vec<_>>().join(", ");
         return Err(refuse(format!(
@@ -121,14 +94,11 @@ fn read_covmat(
         ))
         .help(format!("name its columns from {ours}")));
     }
-    let covariance = Array2::from_shape_fn((shared.len(), shared.len()), |(a, b)| {
-        matrix[[shared[a].1, shared[b].1]] * shared[a].2 * shared[b].2
-    });
-    let is_positive = |size: usize| cholesky(covariance.slice(ndarray::s![..size, ..size])).is_some();
-    if let Some(size) = (1..=shared.len()).find(|&size| !is_positive(size)) {
+    let covariance = foreign::block(&matrix, &shared.iter().map(|found| found.1).collect::<Vec<_>>());
+    if let Err(row) = Triangular::cholesky(shared.len(), |i, j| covariance[[i, j]]) {
+        let name = &names[shared[row.min(shared.len() - 1)].1.0];
         return Err(refuse(format!(
-            "it is not positive definite: `{}` has no variance left, given the parameters before it",
-            names[shared[size - 1].1]
+            "it is not positive definite: `{name}` has no variance left, given the parameters before it"
         )));
     }
     let parameters: Vec<Parameter> = shared.iter().map(|found| found.0).collect();
@@ -136,12 +106,13 @@ fn read_covmat(
         mean: parameters.iter().map(|parameter| varied[parameter].fiducial).collect(),
         parameters,
         covariance,
+        for_box: None,
     })
 }
 
 fn first_guess(view: &View, problem: &Problem, context: &Context) -> Result<Guess> {
     let mut guess = Guess::of_prior(problem.prior());
-    let Some(ParameterCovariance { parameters, mean, covariance }) =
+    let Some(ParameterCovariance { parameters, mean, covariance, .. }) =
         view.from_file.clone().or(context.optional()?)
     else {
         return Ok(guess);

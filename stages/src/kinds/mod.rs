@@ -8,6 +8,7 @@ mod covariance;
 mod coverage;
 mod emulator;
 mod emulator_check;
+mod external;
 mod fiducial;
 mod fisher;
 mod gallery;
@@ -19,6 +20,8 @@ mod pca;
 mod posterior;
 mod priors;
 mod report;
+mod sacc;
+mod samples;
 mod sampling;
 mod simulations;
 mod sweep;
@@ -49,4 +52,5 @@ pub fn registry() -> Registry<Analysis> {
         .with::<mh::Settings>()
         .with::<nested::Settings>()
         .with::<report::Settings>()
+        .with::<sacc::Settings>()
 }

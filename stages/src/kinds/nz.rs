@@ -1,163 +1,166 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use lssflow_cosmology::layout::DataLayout;
-use lssflow_cosmology::redshifts::{PhotoZ, RedshiftBins, Sample};
+use lssflow_cosmology::layout::{DataLayout, Probe};
+use lssflow_cosmology::model::GalaxyBias;
+use lssflow_cosmology::parameters::Parameter;
+use lssflow_cosmology::redshifts::Samples;
+use lssflow_cosmology::windows::Windows;
 use lssflow_engine::{Artefact, Code, Context, Digest, Headline, Invalid, Need, Setup, Stage, digest_of};
-use lssflow_formats::nz_table::NzTable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::samples::{Resolved, SampleSettings};
 use crate::Analysis;
 use crate::artefacts::Nz;
 use crate::files::WriteExt;
+use crate::measured::DataFile;
+use crate::outline::Outline;
 
-const MAX_BINS: usize = 40;
 const MAX_DATA_ENTRIES: usize = 120_000;
-const MAX_FILE_BYTES: u64 = 32 << 20;
+const ROLES: [&str; 2] = ["sources", "lenses"];
 
-/// The redshift distribution of each tomographic bin, from a formula or a table.
+/// The redshift distribution of each tomographic bin, from a formula or from files. One sample serves
+/// as sources and as lenses, unless they are given apart, or the file marks both.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Settings {
-    /// The sample's median redshift. Default 0.9.
-    #[schemars(range(min = 0.05, max = 3))]
-    z_median: Option<f64>,
-    /// The bins' edges in photometric redshift.
-    #[schemars(length(min = 2, max = MAX_BINS + 1), inner(range(min = 0, max = 10)))]
-    edges: Option<Vec<f64>>,
-    /// In place of `edges`: this many equally populated bins. Default 10.
-    #[schemars(range(min = 1, max = MAX_BINS))]
-    #[serde(skip_serializing)]
-    bins: Option<usize>,
-    /// The first and last edge for `bins`. Default [0.001, 3].
-    #[schemars(inner(range(min = 0, max = 10)))]
-    #[serde(skip_serializing)]
-    range: Option<[f64; 2]>,
-    photo_z: Option<PhotoZ>,
-    /// In place of all the above: a text table with z, then one column a bin.
-    #[serde(skip_serializing)]
-    file: Option<String>,
+    #[serde(flatten)]
+    both: SampleSettings,
+    /// The sample whose shear is measured, with the settings above.
+    sources: Option<SampleSettings>,
+    /// The sample whose positions are, likewise.
+    lenses: Option<SampleSettings>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub struct View {
-    /// The digest of the table's numbers, so that reformatting it reruns nothing.
-    file: Option<Digest>,
+    /// Whether a lone sample has positions too.
+    shared: bool,
+    /// The digest of `bandpowers`.
+    #[serde(rename = "model.windows")]
+    windows: Option<Digest>,
     #[serde(skip)]
-    count: usize,
+    bandpowers: Option<Arc<(Windows, Digest)>>,
     #[serde(skip)]
-    table: Option<Arc<RedshiftBins>>,
+    samples: [Option<Resolved>; 2],
+    #[serde(skip)]
+    outline: Arc<Outline>,
 }
 
 impl Settings {
-    fn read_table(&self, name: &str, setup: &Setup<Analysis>) -> Result<View, Invalid> {
-        if self.z_median.is_some()
-            || self.edges.is_some()
-            || self.bins.is_some()
-            || self.range.is_some()
-            || self.photo_z.is_some()
-        {
-            return Err(Invalid::setting(
-                "file",
-                "a table leaves no use for z_median, edges, bins, range or photo_z",
-            )
-            .help("remove them; `edges: null` removes an inherited one"));
-        }
-        let refuse = |cause: &dyn std::fmt::Display| Invalid::setting("file", format!("{name}: {cause}"));
-        let text = setup.read_text("file", name, MAX_FILE_BYTES)?;
-        let view = setup.shared(&Digest::of(text.as_bytes()), || {
-            let NzTable { z, density } = NzTable::parse(&text).map_err(|error| refuse(&error))?;
-            if density.nrows() > MAX_BINS {
-                return Err(refuse(&format!("it has {} bins, and the limit is {MAX_BINS}", density.nrows())));
+    /// The sources and the lenses, and whether they are one sample.
+    fn resolve(&mut self, setup: &Setup<Analysis>) -> Result<([Option<Resolved>; 2], bool), Invalid> {
+        if self.sources.is_none() && self.lenses.is_none() {
+            let roles = self.both.roles_in_files(setup)?;
+            if roles != [true; 2] {
+                let (sample, given) = (self.both.resolve("", None, setup)?, setup.sections.given());
+                let lacks_bias = given.clone().next().is_some()
+                    && !given.clone().any(|parameter| matches!(parameter, Parameter::Bias(_)));
+                let is_shared =
+                    !(lacks_bias && (roles[0] || setup.sections.survey.probes.iter().eq(&[Probe::Shear])));
+                return Ok(([Some(sample.clone()), is_shared.then_some(sample)], is_shared));
             }
-            let file = Some(digest_of(&(&z, density.iter().collect::<Vec<_>>())));
-            let table = RedshiftBins::from_table(z, density).map_err(|error| refuse(&error))?;
-            Ok(View { file, count: table.count(), table: Some(table.into()) })
-        })?;
-        Ok(View::clone(&view))
-    }
-
-    fn apply_formula(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
-        if self.edges.is_some() && (self.bins.is_some() || self.range.is_some()) {
+            let both = std::mem::take(&mut self.both);
+            let [sources, lenses] = [(&mut self.sources, 0), (&mut self.lenses, 1)]
+                .map(|(sample, role)| sample.insert(both.clone()).resolve("", Some(role), setup));
+            return Ok(([Some(sources?), Some(lenses?)], false));
+        } else if self.both != SampleSettings::default() {
             return Err(Invalid::setting(
-                if self.bins.is_some() { "bins" } else { "range" },
-                "`edges` already decides the bins",
+                "",
+                "with `sources` or `lenses`, each sample's settings go under its own name",
             )
-            .help("remove one; `edges: null` removes an inherited list"));
+            .help("move the others there; `edges: null` removes an inherited one"));
         }
-        let (sample, range) =
-            (Sample { z_median: *self.z_median.get_or_insert(0.9) }, self.range.unwrap_or([0.001, 3.0]));
-        let (key, given) = self.edges.as_deref().map_or(("range", &range[..]), |edges| ("edges", edges));
-        if let Some(i) = given.windows(2).position(|pair| pair[1] <= pair[0]) {
-            return Err(Invalid::setting(
-                &format!("{key}.{}", i + 1),
-                format!("{} is not above {}", given[i + 1], given[i]),
-            ));
-        }
-        let edges = self.edges.get_or_insert_with(|| sample.equal_edges(self.bins.unwrap_or(10), range));
-        let photo_z = self.photo_z.get_or_insert_default();
-
-        let z_max = setup.sections.model.z.max;
-        if !sample.is_plainly_within(edges, photo_z, z_max) {
-            setup.shared(&(sample.z_median, &edges, &photo_z, z_max), || {
-                let bins = sample.bins(edges, photo_z).map_err(|error| Invalid::setting(key, error))?;
-                bins.check_within(z_max).map_err(|error| Invalid::setting("", error))
-            })?;
-        }
-        Ok(View { file: None, count: edges.len() - 1, table: None })
+        let [sources, lenses] = [(&mut self.sources, 0), (&mut self.lenses, 1)].map(|(sample, role)| {
+            sample
+                .as_mut()
+                .map(|sample| sample.resolve(&format!("{}.", ROLES[role]), Some(role), setup))
+                .transpose()
+        });
+        Ok(([sources?, lenses?], false))
     }
+}
+
+fn check_layout(outline: &Outline, lenses: Option<&Resolved>, sections: &Analysis) -> Result<(), Invalid> {
+    let (entries, fields) = (outline.layout.entries(), outline.layout.fields());
+    if entries > MAX_DATA_ENTRIES {
+        let message = format!(
+            "{fields} fields make a data vector of {entries} numbers, and the limit is {MAX_DATA_ENTRIES}"
+        );
+        return Err(Invalid::section("model.ell.bins", message));
+    }
+    if let Some(Resolved::Table(table)) = lenses.filter(|_| sections.model.galaxy_bias != GalaxyBias::PerBin)
+    {
+        table.bins.check_order().map_err(|error| Invalid::setting("", error))?;
+    }
+    outline.check(sections.given())
 }
 
 impl Stage for Settings {
     const KIND: &str = "nz";
-    const CODE: Code = code!("nz"; lssflow_cosmology);
+    const CODE: Code = code!("nz", "samples"; lssflow_cosmology);
     const NEEDS: &[Need] = &[];
     const MAKES: &[&str] = &[Nz::NAME];
     type Sections = Analysis;
     type View = View;
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
-        let view = match &self.file {
-            Some(name) => self.read_table(name, setup)?,
-            None => self.apply_formula(setup)?,
+        let ((samples, is_shared), model) = (self.resolve(setup)?, &setup.sections.model);
+        let counts = samples.each_ref().map(|sample| sample.as_ref().map_or(0, Resolved::count));
+        let tracers = samples.each_ref().map(|sample| {
+            if let Some(Resolved::Table(table)) = sample { table.tracers.clone() } else { None }
+        });
+        let mut outline = Outline { layout: DataLayout::new(counts, &model.ell), is_shared, tracers };
+        let read_windows = |name: &String| {
+            let file = DataFile::read(setup, ".model.windows", name)?;
+            setup.files.shared(&(file.digest, counts, &outline.tracers), || {
+                let windows = file.windows(&outline, MAX_DATA_ENTRIES)?;
+                let digest = digest_of(&(&windows.nodes, &windows.bands, windows.weights.as_slice()));
+                Ok((windows, digest))
+            })
         };
-        let (model, bins) = (&setup.sections.model, view.count);
-        view.table
-            .iter()
-            .try_for_each(|table| table.check_within(model.z.max))
-            .map_err(|error| Invalid::setting("", error))?;
-        let entries = DataLayout::new([bins; 2], &model.ell).entries();
-        if entries > MAX_DATA_ENTRIES {
-            let message = format!(
-                "{bins} redshift bins make a data vector of {entries} numbers, and the limit is {MAX_DATA_ENTRIES}"
-            );
-            return Err(Invalid::section("model.ell.bins", message));
+        let bandpowers = model.windows.as_ref().map(read_windows).transpose()?;
+        if let Some(bandpowers) = &bandpowers {
+            outline.layout = bandpowers.0.layout(counts);
         }
-        setup.sections.check_biases(bins)?;
-        Ok(view)
+        check_layout(&outline, samples[1].as_ref(), setup.sections)?;
+        Ok(View {
+            shared: is_shared,
+            windows: bandpowers.as_ref().map(|bandpowers| bandpowers.1),
+            bandpowers,
+            samples,
+            outline: outline.into(),
+        })
     }
 
-    fn outline(&self, view: &View, setup: &Setup<Analysis>) -> Option<Arc<DataLayout>> {
-        Some(DataLayout::new([view.count; 2], &setup.sections.model.ell).into())
+    fn outline(&self, view: &View, _: &Setup<Analysis>) -> Option<Arc<Outline>> {
+        Some(view.outline.clone())
     }
 
     fn run(&self, view: &View, context: &Context) -> Result<()> {
-        let bins = match (self.z_median, &self.edges, &self.photo_z) {
-            (Some(z_median), Some(edges), Some(photo_z)) => Sample { z_median }.bins(edges, photo_z)?,
-            _ => view.table.as_deref().cloned().expect("a stage has a formula or a table"),
+        let bins = |role: usize| view.samples[role].as_ref().map(Resolved::bins).transpose();
+        let samples = match bins(0)? {
+            Some(bins) if view.shared => Samples::Shared(bins),
+            sources => Samples::Separate { sources, lenses: bins(1)? },
         };
-        for bin in 0..bins.count() {
-            // Stage IV surveys must know each bin's redshift to 0.002 (1 + z).
-            let (mean, width) = bins.mean_and_width(bin);
-            for (name, value) in [("mean", mean), ("width", width)] {
-                context.headline(
-                    format!("bin_{:02}.{name}", bin + 1),
-                    Headline { value, sigma: 0.002 * (1.0 + mean), tolerance: 0.002 },
-                );
+        let nz = Nz { samples, windows: view.bandpowers.as_ref().map(|bandpowers| bandpowers.0.clone()) };
+        for (role, folder, bins) in nz.distinct() {
+            for bin in 0..bins.count() {
+                // Stage IV surveys must know each bin's redshift to 0.002 (1 + z).
+                let (mean, width) = bins.mean_and_width(bin);
+                for (name, value) in [("mean", mean), ("width", width)] {
+                    context.headline(
+                        format!("{}bin_{:02}.{name}", folder.replace('/', "."), bin + 1),
+                        Headline { value, sigma: 0.002 * (1.0 + mean), tolerance: 0.002 },
+                    );
+                }
+            }
+            if let Some(Resolved::Formula(_, edges, _)) = &view.samples[role] {
+                context.export(|files| files.npy(&format!("{folder}edges.npy"), edges))?;
             }
         }
-        context.output(&Nz(bins))?;
-        context.export(|files| self.edges.iter().try_for_each(|edges| files.npy("edges.npy", edges)))
+        context.output(&nz).map(drop)
     }
 }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::artefacts::{Components, Covariance, PrincipalAxes, Simulations};
 use crate::files::WriteExt;
+use crate::gaussian::GaussianPriors;
+use crate::sections::Variation;
 use crate::{Analysis, headlines};
 
 /// The axes come from the first simulations. They are noiseless and of low rank, so these suffice.
@@ -35,6 +37,7 @@ impl Default for Settings {
 pub struct View {
     /// The simulations may vary these, but nothing is inferred of them.
     dropped: Vec<Parameter>,
+    gaussian_priors: GaussianPriors,
 }
 
 impl Stage for Settings {
@@ -46,7 +49,8 @@ impl Stage for Settings {
     type View = View;
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
-        Ok(View { dropped: setup.sections.variation(setup.outline)?.dropped })
+        let Variation { dropped, gaussian_priors, .. } = setup.sections.variation(setup.outline)?;
+        Ok(View { dropped, gaussian_priors })
     }
 
     fn run(&self, view: &View, context: &Context) -> Result<()> {
@@ -61,7 +65,7 @@ impl Stage for Settings {
             context.headline(format!("signal_{component}"), headlines::relative(signal, 0.03));
         }
         context.export(|files| files.npy("signal.npy", &signal))?;
-        let axes = context.output(&PrincipalAxes { projection })?;
+        let axes = context.output(&PrincipalAxes { projection, priors: view.gaussian_priors.clone() })?;
         let is_inferred = |name: &String| !view.dropped.iter().any(|dropped| dropped.to_string() == *name);
         context.output(&Components(table.project(context, &axes, is_inferred)?)).map(drop)
     }

@@ -30,12 +30,18 @@ pub struct View {
 }
 
 /// Separately learned correlations need not fit together, so small eigenvalues are raised.
-fn covariance_of(summary: &Summary, joint: &BTreeMap<(usize, usize), JointMarginal>) -> ParameterCovariance {
+fn covariance_of(
+    summary: &Summary,
+    joint: &BTreeMap<(usize, usize), JointMarginal>,
+    bounds: &BTreeMap<String, [f64; 2]>,
+) -> ParameterCovariance {
     const SMALLEST_EIGENVALUE: f64 = 1e-3;
     let (parameters, constraints): (Vec<_>, Vec<Constraint>) = summary
         .parameters
         .iter()
-        .map_while(|(name, constraint)| Some((name.parse::<Parameter>().ok()?, *constraint)))
+        .map_while(|(name, constraint)| {
+            Some((name.parse::<Parameter>().ok().filter(|_| bounds.contains_key(name))?, *constraint))
+        })
         .unzip();
     let mut correlation = Array2::eye(parameters.len());
     for (&(i, j), joint) in joint.iter().filter(|((_, j), _)| *j < parameters.len()) {
@@ -50,6 +56,7 @@ fn covariance_of(summary: &Summary, joint: &BTreeMap<(usize, usize), JointMargin
         parameters,
         mean: constraints.iter().map(|constraint| constraint.mean).collect(),
         covariance: root.dot(&root.t()),
+        for_box: None,
     }
 }
 
@@ -70,8 +77,7 @@ impl Stage for Settings {
         let (network, Observation(observed)) = (context.input::<Network>()?, context.input()?);
         let data = observed.cls.flatten().mapv(|value| value as f32).insert_axis(Axis(0));
         let estimator = network.estimator()?;
-        let posteriors =
-            estimator.observe(context.input::<PrincipalAxes>()?.projection.apply(data.view()).view());
+        let posteriors = estimator.observe(context.input::<PrincipalAxes>()?.of_data(data.view()).view());
         let (quantities, single): (Vec<usize>, Vec<_>) = network
             .heads()
             .into_iter()
@@ -111,17 +117,18 @@ impl Stage for Settings {
         });
         context.export(|files| files.json("pairs.json", &pairs.collect::<Vec<_>>()))?;
         headlines::constraints(context, &summary, [0.15, 0.08]);
-        context.output(&covariance_of(&summary, &joint))?;
+        context.output(&covariance_of(&summary, &joint, &bounds))?;
 
         let history = History::Training(network.history);
         let method = Method {
             title: "MNRE".into(),
+            parameters: network.names[..bounds.len()].to_vec(),
             bounds,
             observation: Some(observed.digest()),
             calls: network.simulations,
             history,
         };
-        let constraints = Constraints { method, found: Some((summary, Shape::Grids { single, joint })) };
+        let constraints = Constraints::new(method, summary, Shape::Grids { single, joint });
         context.output(&constraints)?;
         let figures = corners(Finding::of(Self::KIND, &constraints).as_slice(), &view.labels)?;
         figures.par_iter().try_for_each(|(stem, figure)| context.export(|files| files.figure(stem, figure)))

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 use lssflow_cosmology::parameters::{Parameter, Point};
+use lssflow_cosmology::universe::MAX_EARLY_W;
 use lssflow_engine::{Artefact, Code, Context, Headline, Invalid, Need, Reader, Setup, Stage, Writer};
 use lssflow_inference::prior::{interval_around, round_to};
 use lssflow_numerics::bisect;
@@ -96,20 +97,30 @@ impl Artefact for Demand {
     }
 }
 
-/// The corners that first turn unphysical, as the side (0 low, 1 high) of each parameter:
-/// too much matter, and too much early dark energy.
-const RISKY_CORNERS: [&[(Parameter, usize)]; 2] = [
-    &[(Parameter::H0, 0), (Parameter::OmegaB, 1), (Parameter::OmegaCdm, 1), (Parameter::NeutrinoMass, 1)],
-    &[(Parameter::W0, 1), (Parameter::Wa, 1)],
-];
+/// The corners that may be unphysical, as the side (0 low, 1 high) of some parameters. Too much
+/// matter comes first, then every corner of the densities, and then too much early dark energy.
+fn risky_corners(bounds: &BTreeMap<Parameter, [f64; 2]>) -> Vec<Vec<(Parameter, usize)>> {
+    use Parameter::*;
+    let varied = |parameters: &[Parameter]| {
+        parameters.iter().copied().filter(|parameter| bounds.contains_key(parameter)).collect::<Vec<_>>()
+    };
+    let (densities, dark_energy) =
+        (varied(&[MatterShare, BaryonShare, LittleH, H0, OmegaB, OmegaCdm, NeutrinoMass]), varied(&[W0, Wa]));
+    let densest =
+        densities.iter().map(|&parameter| (parameter, usize::from(![LittleH, H0].contains(&parameter))));
+    let every = (0..1 << densities.len()).map(|sides: usize| {
+        densities.iter().enumerate().map(|(i, &parameter)| (parameter, sides >> i & 1)).collect()
+    });
+    // With both varied, the prior leaves that corner out instead, since the posterior runs alongside it.
+    let early = dark_energy.iter().filter(|_| dark_energy.len() == 1).map(|&parameter| vec![(parameter, 1)]);
+    [densest.collect()].into_iter().chain(every).chain(early).collect()
+}
 
 /// Pulls each risky corner towards the fiducial point until the universe there exists.
 fn clip_corners(bounds: &mut BTreeMap<Parameter, [f64; 2]>, fiducial: &Point, mut note: impl FnMut(String)) {
-    for corner in RISKY_CORNERS {
-        let sides: Vec<_> = corner
-            .iter()
-            .filter_map(|&(parameter, side)| Some((parameter, side, bounds.get(&parameter)?[side])))
-            .collect();
+    for corner in risky_corners(bounds) {
+        let sides: Vec<_> =
+            corner.iter().map(|&(parameter, side)| (parameter, side, bounds[&parameter][side])).collect();
         let pulled = |share: f64| {
             fiducial.with(sides.iter().map(|&(parameter, _, end)| {
                 (parameter, end + (1.0 - share) * (fiducial.0[&parameter] - end))
@@ -136,13 +147,16 @@ impl Settings {
         let entries = match &self.pinned {
             None => return Ok(()),
             Some(Pinned::Bounds(entries)) => entries.clone(),
-            Some(Pinned::File(name)) => serde_json::from_str(&setup.read_text("box", name, MAX_BOX_BYTES)?)
-                .map_err(|error| {
-                Invalid::setting(
-                    "box",
-                    format!("{name} is not a box.json, which maps names to [low, high]: {error}"),
-                )
-            })?,
+            Some(Pinned::File(name)) => {
+                serde_json::from_str(&setup.files.read_text("box", name, MAX_BOX_BYTES)?).map_err(
+                    |error| {
+                        Invalid::setting(
+                            "box",
+                            format!("{name} is not a box.json, which maps names to [low, high]: {error}"),
+                        )
+                    },
+                )?
+            }
         };
         let names: Vec<String> = view.varied.keys().map(Parameter::to_string).collect();
         for (name, [low, high]) in entries {
@@ -176,14 +190,23 @@ impl Settings {
 impl View {
     fn bounds(
         &self,
-        errors: &BTreeMap<Parameter, f64>,
+        errors: &BTreeMap<Parameter, [f64; 2]>,
         sigmas: f64,
         mut note: impl FnMut(String),
     ) -> Result<BTreeMap<Parameter, [f64; 2]>> {
         let mut bounds = BTreeMap::new();
         for (&parameter, &Bounds { prior, pinned, range, inert }) in &self.varied {
             let fiducial = self.parameters.0[&parameter];
-            let around = || errors.get(&parameter).map(|error| interval_around(fiducial, sigmas * error));
+            let around = || {
+                errors.get(&parameter).map(|&[offset, error]| {
+                    // Rounded, like the width, and never so far as to leave the fiducial value out.
+                    let [low, high] = interval_around(
+                        fiducial + (10.0 * offset / error).round() * 0.1 * round_to(error, 2),
+                        sigmas * error,
+                    );
+                    [low.min(fiducial), high.max(fiducial)]
+                })
+            };
             let [low, high] = (prior.or(pinned).or(inert.then_some([fiducial; 2])).or_else(around))
                 .with_context(|| {
                     format!("the covariance that it reads lacks {parameter}; give that a `prior`")
@@ -212,8 +235,11 @@ impl Stage for Settings {
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
         let Variation { theory, dropped, .. } = setup.sections.variation(setup.outline)?;
         let varied = setup.sections.varied()?.into_iter().map(|(parameter, varied)| {
-            let inert = varied.prior.is_none() && dropped.contains(&parameter);
-            (parameter, Bounds { prior: varied.prior, pinned: None, range: varied.allowed(parameter), inert })
+            let inert = varied.uniform().is_none() && dropped.contains(&parameter);
+            (
+                parameter,
+                Bounds { prior: varied.uniform(), pinned: None, range: varied.allowed(parameter), inert },
+            )
         });
         let mut view = View { parameters: theory.parameters, varied: varied.collect() };
         self.pin(&mut view, setup)?;
@@ -227,8 +253,13 @@ impl Stage for Settings {
     fn run(&self, view: &View, context: &Context) -> Result<()> {
         let mut errors = BTreeMap::new();
         if self.reads(view, ParameterCovariance::NAME) {
-            let ParameterCovariance { parameters, covariance, .. } = context.input()?;
-            errors.extend(parameters.into_iter().zip(covariance.diag().sqrt()));
+            let ParameterCovariance { parameters, covariance, for_box, .. } = context.input()?;
+            errors = for_box.unwrap_or_else(|| {
+                parameters
+                    .into_iter()
+                    .zip(covariance.diag().iter().map(|variance| [0.0, variance.sqrt()]))
+                    .collect()
+            });
         }
         let (bounds, needed) = (
             view.bounds(&errors, self.sigmas, |note| context.note(note))?,
@@ -257,6 +288,13 @@ impl Stage for Settings {
                 );
             }
         }
-        context.output(&Priors(bounds)).map(drop)
+        let priors = Priors(bounds);
+        if let share @ ..0.995 = priors.prior_box().allowed_share() {
+            context.note(format!(
+                "the prior leaves out the {:.0}% of the box in which w0 + wa > {MAX_EARLY_W}",
+                100.0 * (1.0 - share)
+            ));
+        }
+        context.output(&priors).map(drop)
     }
 }

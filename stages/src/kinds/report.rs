@@ -50,6 +50,18 @@ fn constraints_table(findings: &[Finding], labels: &BTreeMap<String, String>) ->
             .chain([name.into(), truth].into_iter().chain(cells).map(Cell::text))
             .collect()
     });
+    let merit = |finding: &Finding| {
+        finding
+            .summary
+            .figure_of_merit
+            .map_or(String::new(), |merit| format!("{merit:.1}{}", finding.summary.mark()))
+    };
+    let merits = [Cell::latex(r"\text{FoM}(w_0, w_a)"), Cell::text(""), Cell::text("")]
+        .into_iter()
+        .chain(findings.iter().map(merit).map(Cell::text));
+    let rows = rows.chain(
+        findings.iter().any(|finding| finding.summary.figure_of_merit.is_some()).then(|| merits.collect()),
+    );
     table(
         ["Parameter", "Name", "Truth"]
             .map(String::from)
@@ -113,7 +125,7 @@ fn survey_blocks(context: &Context, gallery: &mut Gallery) -> Result<Vec<Block>>
     }
     if let Some((spectra, covariance)) = context.optional::<Spectra>()?.zip(context.optional::<Covariance>()?)
     {
-        let caption = "Fiducial spectra within each bin: clustering, shear, and their cross. The first and last bins have error bars.";
+        let caption = "Fiducial spectra that the cuts keep: clustering and shear within each bin, and each lens bin's cross with the farthest sources. The first and last bins have error bars.";
         blocks.push(gallery.add("spectra", charts::spectra(&spectra, &covariance), caption));
     }
     Ok(blocks)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lssflow_cosmology::parameters::{Derived, Parameter, quantity_names};
+use lssflow_cosmology::parameters::Parameter;
 use lssflow_cosmology::solver::Solver;
 use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Part, Reader, Setup, Store, Stored, Writer};
 use lssflow_formats::covmat::Covmat;
@@ -12,13 +12,14 @@ use lssflow_inference::noise::Noise;
 use lssflow_inference::prior::PriorBox;
 use lssflow_inference::sampling::{Draws, Evaluation, Executor, LogLikelihood, Posterior, Samples, Task};
 use lssflow_inference::simulator::{Simulation, Simulator};
-use ndarray::s;
+use ndarray::{aview1, s};
 use serde::Serialize;
 
 use crate::artefacts::{Covariance, Nz, Observation, ParameterCovariance, Priors, Spectra, TransferFit};
 use crate::constraints::{Constraints, History, Method, Shape};
 use crate::files::{ReadExt, WriteExt};
 use crate::forward::{SolverSettings, SpectraModel};
+use crate::gaussian::{GaussianPriors, Residuals};
 use crate::sections::Theory;
 use crate::summary::{Constraint, Summary, presses_against};
 use crate::{Analysis, headlines};
@@ -39,6 +40,7 @@ pub struct View {
     #[serde(flatten)]
     theory: Theory,
     labels: BTreeMap<String, String>,
+    gaussian_priors: GaussianPriors,
     /// Those that `theory` leaves open.
     #[serde(skip)]
     pub varied: Vec<Parameter>,
@@ -47,16 +49,22 @@ pub struct View {
 impl View {
     pub fn new(setup: &Setup<Analysis>) -> Result<Self, Invalid> {
         let variation = setup.sections.variation(setup.outline)?;
-        Ok(Self { theory: variation.fixed(), labels: setup.sections.labels()?, varied: variation.varied })
+        Ok(Self {
+            theory: variation.fixed(),
+            labels: setup.sections.labels()?,
+            varied: variation.varied,
+            gaussian_priors: variation.gaussian_priors,
+        })
     }
 }
 
-/// L = exp(−χ²/2), with no normalisation.
+/// L = exp(−χ²/2), with no normalisation, times any Gaussian priors over the uniform one that they replace.
 struct Likelihood<'a> {
     model: SpectraModel<'a>,
     covariance: Covariance,
     observed: Spectra,
-    derived: Vec<Derived>,
+    /// The Gaussian priors, and ln of their peak density over the box's.
+    priors: (Residuals, f64),
 }
 
 impl LogLikelihood for Likelihood<'_> {
@@ -69,10 +77,11 @@ impl LogLikelihood for Likelihood<'_> {
         };
         data.iter_mut().zip(&self.observed.cls).for_each(|(model, observed)| *model -= observed);
         self.covariance.whiten(&mut data);
-        let residual = ndarray::aview1(&data);
+        let ((Residuals { matrix, offset }, ln_peak), residual) = (&self.priors, aview1(&data));
+        let pulls = matrix.dot(&aview1(parameters)) - offset;
         Ok(Some(Evaluation {
-            ln_likelihood: -0.5 * residual.dot(&residual),
-            derived: self.derived.iter().map(|&which| derived[which as usize]).collect(),
+            ln_likelihood: ln_peak - 0.5 * (residual.dot(&residual) + pulls.dot(&pulls)),
+            derived,
         }))
     }
 }
@@ -81,6 +90,7 @@ impl LogLikelihood for Likelihood<'_> {
 #[derive(Serialize)]
 struct Inputs<'a> {
     theory: &'a Theory,
+    gaussian_priors: &'a GaussianPriors,
     nz: Stored<Nz>,
     priors: Priors,
     /// `None` for the direct solver.
@@ -159,6 +169,7 @@ impl<'a> Problem<'a> {
     pub fn new(view: &'a View, direct: bool, context: &'a Context) -> Result<Self> {
         let inputs = Inputs {
             theory: &view.theory,
+            gaussian_priors: &view.gaussian_priors,
             nz: context.stored()?,
             priors: context.input::<Priors>()?.only(|parameter| view.varied.contains(&parameter)),
             emulator: (!direct).then(|| context.stored()).transpose()?,
@@ -170,12 +181,15 @@ impl<'a> Problem<'a> {
             None => SolverSettings::of(&view.theory.model).solver(),
         };
         let model = SpectraModel::new(&view.theory, &context.input()?, &inputs.priors, solver)?;
-        let derived = Derived::of(&model.varied).collect();
+        let priors = (
+            view.gaussian_priors.residuals(&model.names()[..model.varied.len()]),
+            view.gaussian_priors.ln_peak(&inputs.priors.0),
+        );
         let likelihood = Likelihood {
             model,
             covariance: context.input()?,
             observed: context.input::<Observation>()?.0,
-            derived,
+            priors,
         };
         Ok(Self { context, view, prior: inputs.priors.prior_box(), inputs, likelihood })
     }
@@ -185,9 +199,11 @@ impl<'a> Problem<'a> {
     }
 
     pub fn method(&self, title: &str, calls: usize, history: History) -> Method {
-        let bounds = quantity_names(self.varied()).into_iter().zip(self.prior.0.iter().copied()).collect();
+        let bounds =
+            self.likelihood.model.names().into_iter().zip(self.prior.bounds.iter().copied()).collect();
         Method {
             title: title.into(),
+            parameters: self.varied().iter().map(Parameter::to_string).collect(),
             bounds,
             observation: Some(self.likelihood.observed.digest()),
             calls,
@@ -197,21 +213,21 @@ impl<'a> Problem<'a> {
 
     pub fn summarise(&self, samples: &Samples, effective_samples: f64) -> Summary {
         let (mean, covariance) = samples.mean_and_covariance();
-        let constraints = quantity_names(self.varied()).into_iter().enumerate().map(|(i, name)| {
+        let constraints = self.likelihood.model.names().into_iter().enumerate().map(|(i, name)| {
             let (quantile, truth) =
                 (samples.quantiles(i), self.likelihood.observed.truth.get(&name).copied());
             let at_sigmas = |sigmas| quantile(lssflow_numerics::special::normal_cdf(sigmas));
             (name, Constraint::new((mean[i], covariance[[i, i]].sqrt()), truth, at_sigmas))
         });
-        let limited = (0..self.prior.0.len())
-            .filter(|&i| presses_against(self.prior.0[i], (mean[i], covariance[[i, i]].sqrt())));
+        let limited = (0..self.prior.bounds.len())
+            .filter(|&i| presses_against(self.prior.bounds[i], (mean[i], covariance[[i, i]].sqrt())));
         let limited_by_prior = limited.map(|i| self.varied()[i].to_string()).collect();
         Summary { effective_samples: Some(effective_samples), limited_by_prior, ..Summary::new(constraints) }
     }
 
     /// Hands on a converged result. Each of `chains` is a GetDist file's name and samples.
     pub fn publish(&self, method: Method, summary: Summary, chains: &[(String, Samples)]) -> Result<()> {
-        let (names, varied) = (quantity_names(self.varied()), self.varied().len());
+        let (names, varied) = (self.likelihood.model.names(), self.varied().len());
         let samples = Samples::pool(&chains.iter().map(|(_, samples)| samples.clone()).collect::<Vec<_>>());
         let (mean, covariance) = samples.mean_and_covariance();
         let (mean, covariance) =
@@ -220,7 +236,7 @@ impl<'a> Problem<'a> {
             .map(|(i, name)| Column {
                 name,
                 label: &self.view.labels[name],
-                range: self.prior.0.get(i).copied(),
+                range: self.prior.bounds.get(i).copied(),
             })
             .collect();
         self.context.export(|files| {
@@ -238,10 +254,13 @@ impl<'a> Problem<'a> {
             )
         })?;
         headlines::constraints(self.context, &summary, [0.1, 0.05]);
-        self.context.output(&ParameterCovariance { parameters: self.varied().to_vec(), mean, covariance })?;
-        self.context
-            .output(&Constraints { method, found: Some((summary, Shape::Samples(samples))) })
-            .map(drop)
+        self.context.output(&ParameterCovariance {
+            parameters: self.varied().to_vec(),
+            mean,
+            covariance,
+            for_box: None,
+        })?;
+        self.context.output(&Constraints::new(method, summary, Shape::Samples(samples))).map(drop)
     }
 
     /// Fails the run, and hands on the history alone, so that nothing looks finished.

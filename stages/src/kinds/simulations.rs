@@ -69,7 +69,7 @@ impl Stage for Settings {
     }
 
     fn footprint(&self, setup: &Setup<Analysis>) -> Footprint {
-        let cache = setup.outline.map_or(0, |layout| Table::bytes(layout, self.count));
+        let cache = setup.outline.map_or(0, |outline| Table::bytes(&outline.layout, self.count));
         Footprint { cache, results: if self.export { cache } else { 0 } }
     }
 

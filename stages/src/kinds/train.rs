@@ -1,5 +1,5 @@
 use anyhow::Result;
-use lssflow_cosmology::parameters::quantity_names;
+
 use lssflow_engine::{Artefact, Code, Context, Headline, Invalid, Need, Setup, Stage};
 use lssflow_inference::mnre::{Compression, Trainer, Training, marginals_of};
 use schemars::JsonSchema;
@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::artefacts::{Components, Network, Priors};
-use crate::sections::Variation;
 
 /// Trains a ratio estimator for each 1-d and 2-d marginal, with fresh noise every epoch. Where two
 /// defaults are given, the first is for `score` and the second, the paper's, for the others.
@@ -87,8 +86,9 @@ impl Stage for Settings {
 
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<Training, Invalid> {
         self.seed.get_or_insert(setup.sections.seed);
-        let Variation { varied, dropped, .. } = setup.sections.variation(setup.outline)?;
-        let (mut names, dropped) = (quantity_names(&varied), quantity_names(&dropped));
+        let variation = setup.sections.variation(setup.outline)?;
+        let (mut names, dropped) =
+            (variation.names(), Vec::from_iter(variation.dropped.iter().map(ToString::to_string)));
         if let Some(chosen) = &self.parameters {
             if let Some((index, name)) =
                 chosen.iter().enumerate().find(|(_, name)| !names.contains(name) && !dropped.contains(name))

@@ -6,7 +6,6 @@
 //! averages over the walls, and is too narrow in the middle of it.
 
 mod surrogate;
-mod truncated;
 
 use std::sync::OnceLock;
 
@@ -17,9 +16,9 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::reference::Reference;
 use super::summary::{Frame, Summary};
+use crate::truncated::{Direction, Site, Symmetric, refine};
 use surrogate::Surrogate;
 pub use surrogate::{Fit, fit};
-use truncated::{Site, Symmetric, refine};
 
 /// The likelihood's weight in each pass. The first linearisations are far off, so they count less.
 const TEMPERING: [f64; 7] = [0.003, 0.1, 1.0, 1.0, 1.0, 1.0, 1.0];
@@ -38,11 +37,21 @@ pub struct ScoreSummary {
     /// As [`Fit::weights`].
     weights: Array2<f32>,
     surrogate: OnceLock<Surrogate>,
+    slant: Option<Slant>,
 }
+
+/// A wall across a corner of the box.
+pub type Slant = Direction<[(usize, f64); 2]>;
 
 impl ScoreSummary {
     /// The fit is supplied through [`Summary::weights`].
-    pub fn new(parameters: usize, quantities: usize, components: usize, terms: &[Powers]) -> Self {
+    pub fn new(
+        parameters: usize,
+        quantities: usize,
+        components: usize,
+        terms: &[Powers],
+        slant: Option<Slant>,
+    ) -> Self {
         let weights = Array2::zeros((terms.len() + components, components + quantities - parameters));
         Self {
             parameters,
@@ -51,6 +60,7 @@ impl ScoreSummary {
             terms: terms.to_vec(),
             weights,
             surrogate: OnceLock::new(),
+            slant,
         }
     }
 
@@ -82,8 +92,8 @@ impl ScoreSummary {
     ) {
         let (n, components, zero) = (self.parameters, self.components, Lanes::splat(simd, 0.0));
         let outputs = components + self.quantities - n;
-        // A uniform on [−1, 1] has precision 3.
-        let mut sites = vec![Site { precision: zero + 3.0, shift: zero }; n * BLOCK / LANES];
+        let mut sites = vec![Site::uniform(zero); n * BLOCK / LANES];
+        let mut slant_sites = [Site { precision: zero, shift: zero }; BLOCK / LANES];
         let mut covariance = Symmetric::filled(n, zero);
         let (mut origin, mut mean, mut column) = (vec![zero; n], vec![zero; n], vec![zero; n]);
         // The residual, then the derivative by each parameter: [·, output].
@@ -106,17 +116,22 @@ impl ScoreSummary {
                     for j in 0..=i {
                         *covariance.entry(i, j) = weight * dot(zero, series(i + 1), series(j + 1));
                     }
-                    *covariance.entry(i, i) += site.precision;
-                    mean[i] = weight * dot(zero, series(i + 1), series(0)) + site.shift
-                        - site.precision * origin[i];
+                    mean[i] = weight * dot(zero, series(i + 1), series(0));
+                    Direction::of(i).include(*site, &origin, &mut covariance, &mut mean);
+                }
+                if let Some(slant) = self.slant {
+                    slant.include(slant_sites[group], &origin, &mut covariance, &mut mean);
                 }
                 covariance.invert(&mut column);
                 covariance.multiply(&mean, &mut column);
                 for i in 0..n {
                     mean[i] = origin[i] + column[i];
                 }
+                if let Some(slant) = self.slant {
+                    refine(slant, &mut slant_sites[group], &mut mean, &mut covariance, &mut column);
+                }
                 for (k, site) in sites.iter_mut().enumerate() {
-                    let moments = refine(k, site, &mut mean, &mut covariance, &mut column);
+                    let moments = refine(Direction::of(k), site, &mut mean, &mut covariance, &mut column);
                     store(moments.skewness, &mut features[at(self.skewness_row(k))..]);
                     store(moments.excess_kurtosis, &mut features[at(self.kurtosis_row(k))..]);
                 }

@@ -54,8 +54,12 @@ pub struct Guess {
 impl Guess {
     /// The prior's own mean and covariance.
     pub fn of_prior(prior: &PriorBox) -> Self {
-        let variances: Array1<f64> = prior.0.iter().map(|[low, high]| (high - low).powi(2) / 12.0).collect();
-        Self { mean: prior.at(&vec![0.5; prior.0.len()]).into(), covariance: Array2::from_diag(&variances) }
+        let variances: Array1<f64> =
+            prior.bounds.iter().map(|[low, high]| (high - low).powi(2) / 12.0).collect();
+        Self {
+            mean: prior.at(&vec![0.5; prior.bounds.len()]).into(),
+            covariance: Array2::from_diag(&variances),
+        }
     }
 
     /// Replaces what is known of the parameters at `indices`.
@@ -67,8 +71,8 @@ impl Guess {
     }
 
     fn in_unit_cube(&self, prior: &PriorBox) -> Self {
-        let widths: Array1<f64> = prior.0.iter().map(|[low, high]| high - low).collect();
-        let lows: Array1<f64> = prior.0.iter().map(|[low, _]| *low).collect();
+        let widths: Array1<f64> = prior.bounds.iter().map(|[low, high]| high - low).collect();
+        let lows: Array1<f64> = prior.bounds.iter().map(|[low, _]| *low).collect();
         let mean = ((&self.mean - lows) / &widths).clamp(0.01, 0.99);
         Self { mean, covariance: &self.covariance / &widths / widths.insert_axis(Axis(1)) }
     }

@@ -56,7 +56,8 @@ pub struct Draw<'a> {
 impl Task for Draw<'_> {
     fn run<L: LogLikelihood>(&self, posterior: &Posterior<L>) -> Result<Draws, L::Error> {
         let (layers, mut stream) = (&self.density.layers, Stream::new(self.seed, "nested draws", self.index));
-        let (mut u, mut x) = (vec![0.0; posterior.prior.0.len()], vec![0.0; posterior.prior.0.len()]);
+        let (mut u, mut x) =
+            (vec![0.0; posterior.prior.bounds.len()], vec![0.0; posterior.prior.bounds.len()]);
         let (mut rows, mut calls, mut attempts) = (Vec::new(), 0, 0);
         while calls < self.calls {
             attempts += 1;

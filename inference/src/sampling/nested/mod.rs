@@ -100,7 +100,7 @@ pub fn sample<E: Executor>(executor: &E, settings: &Settings) -> Result<Outcome,
         dead: vec![],
         ln_volume: 0.0,
         ln_evidence: f64::NEG_INFINITY,
-        bounds: vec![(f64::NEG_INFINITY, vec![Region::unit_cube(executor.prior().0.len())])],
+        bounds: vec![(f64::NEG_INFINITY, vec![Region::unit_cube(executor.prior().bounds.len())])],
         tasks: 0,
         outcome: Outcome { finished: None, history: vec![], calls: 0 },
     };
@@ -165,7 +165,7 @@ impl<E: Executor> Sampler<'_, E> {
     }
 
     fn climb(&mut self) -> Result<bool, E::Error> {
-        let (dimensions, mut expected) = (self.executor.prior().0.len(), 1.0);
+        let (dimensions, mut expected) = (self.executor.prior().bounds.len(), 1.0);
         // The dead points of about this many e-folds shape each bound.
         let memory = self.settings.live_points * (dimensions / 4).clamp(1, 8);
         self.executor.progress("climbing", 0.0)?;
@@ -260,7 +260,8 @@ impl<E: Executor> Sampler<'_, E> {
             effective = if sums[1] > 0.0 { sums[0].powi(2) / sums[1] } else { 0.0 };
         }
         let evidence = Evidence {
-            ln_evidence: classic.ln_evidence + (sums[0] / attempts).ln(),
+            ln_evidence: classic.ln_evidence
+                + (sums[0] / attempts / self.executor.prior().allowed_share()).ln(),
             error: (1.0 / effective - 1.0 / attempts).max(0.0).sqrt(),
         };
         rows.iter_mut().for_each(|row| row[WEIGHT] *= sums[0] / sums[1]);

@@ -1,0 +1,228 @@
+//! The forward model: parameters in, noiseless spectra out.
+
+use std::sync::OnceLock;
+
+use ndarray::{Array2, ArrayView2};
+
+use crate::background::{Background, Densities};
+use crate::halofit::Halofit;
+use crate::hmcode::{Feedback, HmCode};
+use crate::layout::DataLayout;
+use crate::limber::{LineOfSight, Weights};
+use crate::model::{GalaxyBias, Model, Nonlinear};
+use crate::moved::{Movement, Mover, Steps};
+use crate::parameters::{Galaxies, Parameter, Point};
+use crate::power::{LinearPower, PowerGrid, Primordial, Transfer};
+use crate::redshifts::{RedshiftBins, Samples};
+use crate::tracers::{Tracers, movement};
+use crate::windows::Windows;
+use crate::{Error, Result};
+
+/// The growth factor is read at this wavenumber, where neutrinos cluster like matter.
+const GROWTH_WAVENUMBER: f64 = 1e-3;
+
+pub struct Prediction {
+    /// C_ℓ, [ℓ, spectrum].
+    pub spectra: Array2<f64>,
+    /// In the order of [`crate::parameters::Derived::ALL`].
+    pub derived: [f64; 3],
+    /// As given, or as σ8 implies.
+    pub ln_1e10_amplitude: f64,
+}
+
+enum Power {
+    Linear,
+    Halofit(Halofit),
+    HmCode(Box<HmCode>),
+}
+
+/// Holds all that does not depend on the parameters.
+pub struct ForwardModel {
+    pub layout: DataLayout,
+    pub grid: PowerGrid,
+    pairs: Vec<(usize, usize)>,
+    windows: Option<Windows>,
+    /// Every distinct bin.
+    bins: RedshiftBins,
+    /// The lens bins' centres, and the steps between them.
+    bias_nodes: [Vec<f64>; 2],
+    bias_rule: GalaxyBias,
+    /// On the redshift nodes.
+    luminosity: Option<Vec<f64>>,
+    spin_prefactor: bool,
+    sight: LineOfSight,
+    mover: OnceLock<Mover>,
+    redshift_weights: Array2<f64>,
+    power: Power,
+}
+
+impl ForwardModel {
+    /// With `windows`, the model's own multipoles are unused.
+    pub fn new(model: &Model, samples: &Samples, windows: Option<&Windows>) -> Result<Self> {
+        let ((bins, bin_of), [_, lenses]) = (samples.stacked()?, samples.both());
+        bins.check_within(model.z.max)?;
+        lenses
+            .filter(|_| model.galaxy_bias != GalaxyBias::PerBin)
+            .map_or(Ok(()), RedshiftBins::check_order)?;
+        let layout = windows.map_or_else(
+            || DataLayout::new(samples.counts(), &model.ell),
+            |windows| windows.layout(samples.counts()),
+        );
+        let grid = PowerGrid::new(model.z.max, &model.precision.solver);
+        let sight = LineOfSight::new(&bins, bin_of, [model.z.min, model.z.max], model.precision.limber_nodes);
+        Ok(Self {
+            pairs: layout.pairs(),
+            windows: windows.cloned(),
+            bias_nodes: lenses
+                .map(|lenses| [lenses.centres.clone(), lenses.steps.clone()])
+                .unwrap_or_default(),
+            bias_rule: model.galaxy_bias,
+            luminosity: model.luminosity.as_ref().map(|table| table.at(&sight.z)).transpose()?,
+            spin_prefactor: model.spin_prefactor,
+            mover: OnceLock::new(),
+            redshift_weights: grid.redshift_weights(&sight.z),
+            power: match model.nonlinear {
+                Nonlinear::Linear => Power::Linear,
+                Nonlinear::Halofit => Power::Halofit(Halofit::new(&grid)),
+                Nonlinear::Hmcode => Power::HmCode(HmCode::new(&grid).into()),
+            },
+            layout,
+            grid,
+            bins,
+            sight,
+        })
+    }
+
+    /// Also returns σ8 and ln(10¹⁰ A_s), of which the point gives one.
+    fn linear_power(
+        &self,
+        point: &Point,
+        background: &Background,
+        transfer: &Transfer,
+    ) -> Result<(LinearPower<'_>, [f64; 2])> {
+        const TRIAL_AMPLITUDE: f64 = 3.0;
+        let wanted = point.0.get(&Parameter::Sigma8).copied();
+        let ln_1e10_amplitude =
+            if wanted.is_some() { TRIAL_AMPLITUDE } else { point.get(Parameter::LnAmplitude)? };
+        let primordial =
+            Primordial { ln_1e10_amplitude, spectral_index: point.get(Parameter::SpectralIndex)? };
+        let mut linear = LinearPower::new(&self.grid, &background.universe, transfer, primordial);
+        let sigma8 = linear.sigma(800.0 / background.universe.h0);
+        let Some(wanted) = wanted else { return Ok((linear, [sigma8, ln_1e10_amplitude])) };
+        let ln_factor = 2.0 * (wanted / sigma8).ln();
+        linear.rescale(ln_factor);
+        Ok((linear, [wanted, ln_1e10_amplitude + ln_factor]))
+    }
+
+    /// As [`Halofit::power`].
+    fn nonlinear_power(
+        &self,
+        point: &Point,
+        (background, linear): (&Background, &LinearPower),
+        (z, densities): (&[f64], &[Densities]),
+        weights: ArrayView2<f64>,
+        table: &mut Array2<f64>,
+    ) {
+        match &self.power {
+            Power::Linear => linear.look_up(&linear.splines, weights, table),
+            Power::Halofit(halofit) => halofit.power(background, linear, densities, weights, table),
+            Power::HmCode(hmcode) => {
+                let feedback = point.0.get(&Parameter::AgnTemperature).copied().map(Feedback);
+                hmcode.power((background, linear), feedback, z, weights, table);
+            }
+        }
+    }
+
+    /// Linear and non-linear P(k, z) in Mpc³, each as [z, k], for redshifts in the model's range.
+    pub fn matter_power(
+        &self,
+        point: &Point,
+        transfer: &Transfer,
+        k: &[f64],
+        z: &[f64],
+    ) -> Result<[Array2<f64>; 2]> {
+        let background = Background::new(&point.universe()?);
+        let ((linear, _), weights) =
+            (self.linear_power(point, &background, transfer)?, self.grid.redshift_weights(z));
+        let densities: Vec<_> = z.iter().map(|z| background.densities(-z.ln_1p())).collect();
+        let mut tables = [(); 2].map(|()| Array2::from_shape_fn((z.len(), k.len()), |(_, j)| k[j]));
+        linear.look_up(&linear.splines, weights.view(), &mut tables[0]);
+        self.nonlinear_power(point, (&background, &linear), (z, &densities), weights.view(), &mut tables[1]);
+        Ok(tables)
+    }
+
+    /// `None` if the distributions serve as they are.
+    fn moved_weights(&self, point: &Point, biases: &[f64]) -> Result<Option<Weights>> {
+        let samples =
+            [(Galaxies::Sources, self.layout.source_bins), (Galaxies::Lenses, self.layout.lens_bins)];
+        let movements = samples
+            .into_iter()
+            .flat_map(|(galaxies, bins)| (1..=bins).map(move |bin| movement(point, galaxies, bin)));
+        let movements: Vec<Movement> = movements.collect::<Result<_>>()?;
+        let has_steps = self.bias_rule == GalaxyBias::Step && !biases.is_empty();
+        let steps = has_steps.then_some(Steps {
+            first_field: self.layout.source_bins,
+            edges: &self.bias_nodes[1],
+            biases,
+        });
+        let is_moved = has_steps || movements.iter().any(|&movement| movement != Movement::NONE);
+        Ok(is_moved.then(|| {
+            self.mover.get_or_init(|| Mover::new(&self.sight, &self.bins)).weights(&movements, steps)
+        }))
+    }
+
+    /// `transfer` comes from a [`crate::solver::Solver`], for the point's universe on this grid.
+    pub fn predict(&self, point: &Point, transfer: &Transfer) -> Result<Prediction> {
+        let background = Background::new(&point.universe()?);
+        let (linear, [sigma8, ln_1e10_amplitude]) = self.linear_power(point, &background, transfer)?;
+        let (geometry, sources) = (self.sight.geometry(&background), self.layout.source_bins);
+
+        let ell = self.windows.as_ref().map_or(&self.layout.ell, |windows| &windows.nodes);
+        let mut power = Array2::from_shape_fn((self.sight.z.len(), ell.len()), |(node, i)| {
+            (ell[i] + 0.5) / geometry.distance[node]
+        });
+        self.nonlinear_power(
+            point,
+            (&background, &linear),
+            (&self.sight.z, &geometry.densities),
+            self.redshift_weights.view(),
+            &mut power,
+        );
+
+        let large_scale = linear.ln_variance(GROWTH_WAVENUMBER);
+        let growth =
+            self.redshift_weights.dot(&large_scale).mapv(|ln| (0.5 * (ln - large_scale[0])).exp()).to_vec();
+        let biases: Vec<f64> =
+            (1..=self.layout.lens_bins).map(|bin| point.get(Parameter::Bias(bin))).collect::<Result<_>>()?;
+        let moved = self.moved_weights(point, &biases)?;
+        let weights = moved.as_ref().unwrap_or(&self.sight.weights);
+        let is_lensed = |field: usize| {
+            field < sources || point.0.contains_key(&Parameter::CountSlope(field - sources + 1))
+        };
+        let efficiency = self.sight.lensing_efficiency(weights, &geometry.distance, is_lensed);
+        let tracers =
+            Tracers { point, background: &background, z: &self.sight.z, geometry: &geometry, efficiency };
+        let mut kernels = tracers.shear(sources, &growth, self.luminosity.as_deref())?;
+        kernels.extend(tracers.positions(sources, self.bias_rule, &self.bias_nodes[0], &biases)?);
+
+        let mut spectra = self.sight.spectra(weights, &geometry, &kernels, &self.pairs, power);
+        for (mut spectra, ell) in spectra.rows_mut().into_iter().zip(ell).filter(|_| self.spin_prefactor) {
+            let factor =
+                ((ell - 1.0).max(0.0) * ell * (ell + 1.0) * (ell + 2.0)).sqrt() / (ell + 0.5).powi(2);
+            let of = |field: usize| if field < sources { factor } else { 1.0 };
+            spectra.iter_mut().zip(&self.pairs).for_each(|(value, &(a, b))| *value *= of(a) * of(b));
+        }
+        if let Some(windows) = &self.windows {
+            spectra = windows.apply(spectra.view());
+        }
+        if !(spectra.sum() + sigma8).is_finite() {
+            return Err(Error::NotFinite { what: "a spectrum", parameters: point.to_string() });
+        }
+        let omega_m = background.omega_m();
+        Ok(Prediction {
+            spectra,
+            derived: [omega_m, sigma8, sigma8 * (omega_m / 0.3).sqrt()],
+            ln_1e10_amplitude,
+        })
+    }
+}

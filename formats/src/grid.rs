@@ -1,0 +1,157 @@
+//! A plain table of numbers, from text or from a `.npy` array.
+
+use ndarray::{Array2, ArrayD, Ix2};
+use ndarray_npy::{ReadNpyExt, ReadableElement};
+
+use crate::Error;
+use crate::text::{self, cells, number};
+
+const WRONG_KINDS: [(&[u8], &str); 5] = [
+    (b"PK\x03\x04", "a zip archive, such as .npz or .xlsx; save one table as .npy or text"),
+    (b"\x1f\x8b", "compressed; unpack it first"),
+    (b"\x80", "a Python pickle, which is never read; save the numbers as .npy or text"),
+    (b"\x89PNG", "a picture"),
+    (b"%PDF", "a PDF"),
+];
+
+pub struct Grid {
+    /// [row, column]
+    pub values: Array2<f64>,
+    /// One for each column, or none.
+    pub names: Vec<String>,
+    /// All the text above the numbers, in small letters.
+    pub heading: String,
+    /// Each row's line, if it is text.
+    pub lines: Vec<usize>,
+}
+
+/// Text before numbers is a damaged first row, unless it names the z column.
+fn is_heading(cells: &[&str]) -> bool {
+    let mut filled = cells.iter().filter(|cell| !cell.is_empty());
+    let Some(first) = filled.next() else { return true };
+    let names_z = ["z", "redshift"].iter().any(|name| first.to_lowercase().starts_with(name));
+    let rest: Vec<_> = filled.collect();
+    number(first).is_none() && (names_z || rest.len() < 2 || rest.iter().any(|cell| number(cell).is_none()))
+}
+
+fn array<T: ReadableElement + Copy>(
+    bytes: &[u8],
+    widen: fn(T) -> f64,
+) -> Result<ArrayD<f64>, ndarray_npy::ReadNpyError> {
+    ArrayD::<T>::read_npy(bytes).map(|array| array.mapv(widen))
+}
+
+impl Grid {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        if bytes.starts_with(b"\x93NUMPY") {
+            return Self::from_npy(bytes);
+        } else if let Some((_, kind)) = WRONG_KINDS.iter().find(|(start, _)| bytes.starts_with(start)) {
+            return Err(Error(format!("it is {kind}")));
+        }
+        let text = std::str::from_utf8(bytes)
+            .map_err(|_| Error("it is not UTF-8 text, nor a binary format that is read here".into()))?;
+        Self::from_text(text.trim_start_matches('\u{feff}'))
+    }
+
+    pub(crate) fn new(names: Vec<String>, values: Array2<f64>) -> Result<Self, Error> {
+        match values.indexed_iter().find(|(_, value)| !value.is_finite()) {
+            Some(((row, column), value)) => Err(Error(format!(
+                "row {}: {value} in column {} is not a finite number",
+                row + 1,
+                column + 1
+            ))),
+            None => Ok(Self { values, names, heading: String::new(), lines: vec![] }),
+        }
+    }
+
+    fn from_npy(bytes: &[u8]) -> Result<Self, Error> {
+        let header = String::from_utf8_lossy(
+            bytes[..bytes.len().min(4096)].split(|&byte| byte == b'}').next().unwrap_or_default(),
+        );
+        if header.contains("|O") {
+            return Err(Error(
+                "it holds pickled Python objects, which are never read; save a plain array of numbers".into(),
+            ));
+        }
+        // The library would allocate whatever the header claims.
+        let lengths = header
+            .split("shape")
+            .nth(1)
+            .unwrap_or_default()
+            .split(|c: char| !c.is_ascii_digit())
+            .filter_map(|length| length.parse::<f64>().ok());
+        if lengths.product::<f64>() > bytes.len() as f64 {
+            return Err(Error("it is a damaged .npy file: it is shorter than its header says".into()));
+        }
+        let read = array::<f64>(bytes, |x| x).or_else(|error| {
+            let others = array::<f32>(bytes, f64::from)
+                .or_else(|_| array::<i64>(bytes, |x| x as f64))
+                .or_else(|_| array::<i32>(bytes, f64::from));
+            others.map_err(|_| Error(format!("it is not a .npy file of plain numbers: {error}")))
+        })?;
+        let shape = read.shape().to_vec();
+        let values = read
+            .into_dimensionality::<Ix2>()
+            .map_err(|_| Error(format!("its shape is {shape:?}, but a table has two dimensions")))?;
+        Self::new(vec![], values)
+    }
+
+    /// Cells are split by spaces, tabs, commas or semicolons. Comments (`#`), blank rows and text
+    /// above the numbers are skipped.
+    fn from_text(text: &str) -> Result<Self, Error> {
+        let (mut values, mut lines, mut width, mut headings) = (Vec::new(), Vec::new(), 0, Vec::new());
+        for (at, line) in text::lines(text) {
+            let cells = cells(line.split('#').next().unwrap_or(""));
+            if lines.is_empty() && is_heading(&cells) {
+                headings.push(line);
+                continue;
+            } else if cells.is_empty() {
+                continue;
+            }
+            if lines.is_empty() {
+                width = cells.len();
+            } else if cells.len() != width {
+                return Err(Error(format!(
+                    "line {at}: found {} columns, but line {} has {width}",
+                    cells.len(),
+                    lines[0]
+                )));
+            }
+            values.extend(text::numbers(&cells, at)?);
+            lines.push(at);
+        }
+        let mut candidates = headings
+            .iter()
+            .rev()
+            .map(|line| cells(line.trim_start_matches(['#', ' ', '\t'])))
+            .filter(|cells| !cells.is_empty());
+        let names = candidates
+            .next()
+            .filter(|names| names.len() == width && !names.contains(&"="))
+            .unwrap_or_default();
+        Ok(Self {
+            values: Array2::from_shape_vec((lines.len(), width), values).expect("rows of one width"),
+            names: names.into_iter().map(String::from).collect(),
+            heading: headings.concat().to_lowercase(),
+            lines,
+        })
+    }
+
+    /// As in `line 7`.
+    pub fn place(&self, row: usize) -> String {
+        self.lines.get(row).map_or(format!("row {}", row + 1), |line| format!("line {line}"))
+    }
+
+    /// The first entry that differs from its mirror image, if it is square.
+    pub fn asymmetry(&self) -> Option<(usize, usize)> {
+        asymmetry(&self.values)
+    }
+}
+
+/// The first entry of a square matrix that differs from its mirror image by more than rounding.
+pub fn asymmetry(matrix: &Array2<f64>) -> Option<(usize, usize)> {
+    let differs = |&((i, j), entry): &((usize, usize), &f64)| {
+        (entry - matrix[[j, i]]).abs() > 1e-4 * (matrix[[i, i]] * matrix[[j, j]]).abs().sqrt()
+    };
+    matrix.indexed_iter().find(differs).map(|(index, _)| index)
+}
