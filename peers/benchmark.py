@@ -96,6 +96,10 @@ def main() -> None:
     peers = {
         "direct solve": ("CAMB", cpu_seconds(camb_solve, 5)),
         "simulation": ("CCL + CAMB", cpu_seconds(lambda: reference.ccl_spectra(reference.FIDUCIAL), 3)),
+        "simulation with HMcode": (
+            "CCL + CAMB",
+            cpu_seconds(lambda: reference.ccl_spectra(reference.FIDUCIAL, "mead2020_feedback"), 3),
+        ),
         "training step": (
             "eager PyTorch",
             min(cpu_seconds(torch_step(stacked), 100) for stacked in (False, True)),

@@ -24,7 +24,7 @@ rule leaf:
     output: "out/{i}.txt"
     shell: "echo {wildcards.i} > {output}"
 """
-GRIDS = {
+GRIDS: dict[str, dict[str, tuple[float, float]]] = {
     "area × depth × shape noise": {
         "survey.f_sky": (0.2, 0.5),
         "survey.n_gal": (20, 40),

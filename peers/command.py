@@ -21,5 +21,7 @@ def run(folder: Path, *options: str, settings: Mapping[str, object] | None = Non
 def run_pipeline(folder: Path, pipeline: Mapping[str, object], *options: str) -> Path:
     """Writes a pipeline into `folder` and runs it there. Returns the results folder."""
     (folder / "p.yaml").write_text(json.dumps(pipeline))
-    subprocess.run([str(BINARY), "run", "p.yaml", *options], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [str(BINARY), "run", "p.yaml", *options], cwd=folder, check=True, stdout=subprocess.DEVNULL
+    )
     return folder / "results/p"

@@ -163,8 +163,8 @@ def to_matrices(vector: Array) -> Array:
     return matrices
 
 
-def ccl_spectra(point: Point) -> Array:
-    """C[ℓ, field, field] from CCL at its defaults, with CAMB's linear and halofit power."""
+def ccl_spectra(point: Point, nonlinear: str = "takahashi") -> Array:
+    """C[ℓ, field, field] from CCL at its defaults, with CAMB's linear and non-linear power."""
     h = point["H0"] / 100
     cosmology = pyccl.Cosmology(
         Omega_c=point["omega_cdm"] / h**2,
@@ -176,7 +176,7 @@ def ccl_spectra(point: Point) -> Array:
         mass_split="single",
         Neff=3.046,
         matter_power_spectrum="camb",
-        extra_parameters={"camb": {"halofit_version": "takahashi"}},
+        extra_parameters={"camb": {"halofit_version": nonlinear}},
     )
     alignment, bias = _amplitudes(point)
     # CCL normalises alignments by 5e-14 × the critical density, which is not quite 0.0134.

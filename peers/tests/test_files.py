@@ -62,8 +62,12 @@ def test_sacc_reads_our_export(tmp_path, options):
     pipeline = {"parameters": PARAMETERS, "survey": survey, "model": {"ell": {"bins": 4}}}
     out = command.run_pipeline(tmp_path, pipeline | {"stages": {"nz": {"bins": BINS}} | STAGES}, *options)
     theirs = sacc.Sacc.load_fits(str(out / "sacc/data.sacc"))
-    cls, errors, kept = (np.load(out / f"{n}.npy") for n in ["fiducial/cls", "covariance/errors", "covariance/kept"])
-    assert len(theirs) == kept.sum() and np.array_equal(theirs.tracers["lens_12"].nz, np.load(out / "nz/nz.npy")[12])
+    cls, errors, kept = (
+        np.load(out / f"{n}.npy") for n in ["fiducial/cls", "covariance/errors", "covariance/kept"]
+    )
+    assert len(theirs) == kept.sum() and np.array_equal(
+        theirs.tracers["lens_12"].nz, np.load(out / "nz/nz.npy")[12]
+    )
     variances = np.diag(theirs.covariance.dense)
     for column, label in enumerate((out / "fiducial/labels.txt").read_text().split()):
         data_type, *names = tracers_of(label)
@@ -78,9 +82,15 @@ def test_we_read_thirteen_bins_with_windows_and_shuffled_rows(tmp_path, kind):
     np.savetxt(tmp_path / "nz.txt", np.column_stack([Z, NZ.T]))
     pipeline = {"parameters": PARAMETERS, "model": {"galaxy_bias": "per_bin"}}
     dense = pipeline | {"model": {"galaxy_bias": "per_bin", "ell": {"min": 2, "max": 1300, "bins": 340}}}
-    out = command.run_pipeline(tmp_path, dense | {"stages": {"nz": {"file": "nz.txt"}, "fiducial": {"needs": ["nz"]}}})
+    out = command.run_pipeline(
+        tmp_path, dense | {"stages": {"nz": {"file": "nz.txt"}, "fiducial": {"needs": ["nz"]}}}
+    )
     nodes, cls = np.load(out / "fiducial/ell.npy"), np.load(out / "fiducial/cls.npy")
-    labels, ell, random = (out / "fiducial/labels.txt").read_text().split(), np.arange(3, 1200), np.random.default_rng(1)
+    labels, ell, random = (
+        (out / "fiducial/labels.txt").read_text().split(),
+        np.arange(3, 1200),
+        np.random.default_rng(1),
+    )
 
     written = sacc.Sacc()
     for i in random.permutation(BINS):
@@ -94,7 +104,9 @@ def test_we_read_thirteen_bins_with_windows_and_shuffled_rows(tmp_path, kind):
         centres = np.array([60.0, 200, 450, 800])[: 4 if label.startswith("LL") else 3]
         weights = np.exp(-0.5 * ((ell[:, None] - centres) / (0.15 * centres)) ** 2) / centres
         expected[label] = np.interp(np.log(ell), np.log(nodes), nodes * column) / ell @ weights
-        written.add_ell_cl(*tracers_of(label), centres, expected[label], window=sacc.BandpowerWindow(ell, weights))
+        written.add_ell_cl(
+            *tracers_of(label), centres, expected[label], window=sacc.BandpowerWindow(ell, weights)
+        )
     written.add_ell_cl("galaxy_shear_cl_bb", "src0", "src0", centres, np.zeros(3))
     sigma = 0.02 * np.abs(written.mean) + 1e-11
     covariance = np.outer(sigma, sigma) * 0.3 ** np.abs(np.subtract.outer(*2 * [np.arange(len(sigma))]))
@@ -104,7 +116,9 @@ def test_we_read_thirteen_bins_with_windows_and_shuffled_rows(tmp_path, kind):
     written.reorder(random.permutation(len(sigma)))
     getattr(written, f"save_{kind}")(str(tmp_path / "data.sacc"))
 
-    stages = STAGES | {name: STAGES.get(name, {}) | {"file": "data.sacc"} for name in ["nz", "covariance", "observation"]}
+    stages = STAGES | {
+        name: STAGES.get(name, {}) | {"file": "data.sacc"} for name in ["nz", "covariance", "observation"]
+    }
     pipeline["model"] |= {"windows": "data.sacc"}
     out = command.run_pipeline(tmp_path, pipeline | {"stages": stages})
     ours, observed = np.load(out / "fiducial/cls.npy"), np.load(out / "observation/cls.npy")
@@ -122,5 +136,9 @@ def test_we_read_thirteen_bins_with_windows_and_shuffled_rows(tmp_path, kind):
     rows = again.indices(TYPES["GL"], ("source_10", "lens_1"))
     window, column = again.get_bandpower_windows(rows), labels.index("GL_2_11")
     assert np.array_equal(again.mean[rows], observed[:3, column])
-    through = np.interp(np.log(window.values), np.log(nodes), nodes * cls[:, column]) / window.values @ window.weight
+    through = (
+        np.interp(np.log(window.values), np.log(nodes), nodes * cls[:, column])
+        / window.values
+        @ window.weight
+    )
     assert np.allclose(through, expected["GL_2_11"], rtol=3e-4)

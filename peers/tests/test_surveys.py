@@ -86,12 +86,16 @@ def test_a_systematic_agrees_with_ccl(cosmo, folder, case, rule):
 def test_hmcode_agrees_with_camb(folder, changes):
     point, stages = COSMOLOGY | changes, {"nz": {"bins": 1}, "fiducial": {"needs": ["nz"]}}
     pipeline = {"parameters": point | {"b_1": 1}, "model": {"nonlinear": "hmcode"}, "stages": stages}
-    k, z, ours = (np.load(command.run_pipeline(folder, pipeline) / f"fiducial/{n}.npy") for n in "k z p_nl".split())
+    k, z, ours = (
+        np.load(command.run_pipeline(folder, pipeline) / f"fiducial/{n}.npy") for n in ["k", "z", "p_nl"]
+    )
     settings = reference.camb_settings(point)
     version = "mead2020_feedback" if "log10_T_AGN" in point else "mead2020"
     settings.NonLinearModel.set_params(version, HMCode_logT_AGN=point.get("log10_T_AGN", 7.8))
     settings.set_matter_power(redshifts=z[::-1], kmax=100, nonlinear=True, silent=True)
-    theirs = camb.get_results(settings).get_matter_power_interpolator(hubble_units=False, k_hunit=False).P(z, k)
+    theirs = (
+        camb.get_results(settings).get_matter_power_interpolator(hubble_units=False, k_hunit=False).P(z, k)
+    )
     worst = np.abs(ours / theirs - 1)[:, k < 10].max()
     print(f"{changes}: {worst:.2%}")
     assert worst < 0.005
@@ -99,8 +103,13 @@ def test_hmcode_agrees_with_camb(folder, changes):
 
 def test_lsst_y10_by_mnre_agrees_with_its_chains(tmp_path):
     out = command.run_pipeline(tmp_path, {"extends": str(command.ROOT / "pipelines/lsst_y10.yaml")})
-    ours, exact = (json.loads((out / f"{s}/summary.json").read_text())["parameters"] for s in ("posterior", "mh"))
+    ours, exact = (
+        json.loads((out / f"{s}/summary.json").read_text())["parameters"] for s in ("posterior", "mh")
+    )
     for name, found in ours.items():
-        width, mean = found["std"] / exact[name]["std"] - 1, (found["mean"] - exact[name]["mean"]) / found["std"]
+        width, mean = (
+            found["std"] / exact[name]["std"] - 1,
+            (found["mean"] - exact[name]["mean"]) / found["std"],
+        )
         print(f"{name}: width {width:+.1%}, mean {mean:+.2f}σ")
         assert abs(width) < 0.1 and abs(mean) < 0.2

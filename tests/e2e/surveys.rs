@@ -8,14 +8,22 @@ fn number(summary: &Value, name: &str, field: &str) -> f64 {
     summary["parameters"][name][field].as_f64().unwrap_or_else(|| panic!("no {field} of {name}"))
 }
 
-/// The pessimistic rows of arXiv:1910.09273 for flat w0–wa.
+/// From the Fisher matrices of arXiv:1910.09273 for flat w0–wa: pessimistic, then optimistic.
 #[test]
 fn euclid_s_official_errors_are_reproduced() {
+    const OPTIMISTIC: &str = "--set survey.cuts.shear.ell_max=5000 --set survey.cuts.cross.ell_max=3000 \
+                              --set survey.cuts.clustering.ell_max=3000";
     let project = Project::new();
     project.call("init euclid_istf");
     let official = [
         ("[shear]", [0.0136, 0.0237, 0.161, 0.586, 0.143, 0.0347, 0.0151], 23.3),
         ("[shear,cross,clustering]", [0.00351, 0.00269, 0.0421, 0.172, 0.0196, 0.00970, 0.00393], 367.0),
+        (&format!("[shear] {OPTIMISTIC}"), [0.0108, 0.0213, 0.137, 0.478, 0.135, 0.0313, 0.0107], 44.2),
+        (
+            &format!("[shear,cross,clustering] {OPTIMISTIC}"),
+            [0.00188, 0.00231, 0.0274, 0.103, 0.0135, 0.00371, 0.00178],
+            1034.0,
+        ),
     ];
     for (probes, errors, merit) in official {
         assert_eq!(
