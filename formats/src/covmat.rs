@@ -17,7 +17,7 @@ impl Covmat {
         let (mut headings, mut values) = (Vec::new(), Vec::new());
         let mut names: Option<Vec<&str>> = None;
         for (at, line) in text::lines(text) {
-            let row = cells(line.split('#').next().unwrap_or(""));
+            let row = cells(text::uncommented(line));
             if names.is_none() && row.iter().all(|cell| number(cell).is_none()) {
                 headings.push(cells(line.trim_start_matches(['#', ' ', '\t', '"'])));
             } else if !row.is_empty() {

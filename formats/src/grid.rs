@@ -25,13 +25,41 @@ pub struct Grid {
     pub lines: Vec<usize>,
 }
 
+fn names_z(cell: &str) -> bool {
+    ["z", "redshift"].iter().any(|name| cell.to_lowercase().starts_with(name))
+}
+
 /// Text before numbers is a damaged first row, unless it names the z column.
 fn is_heading(cells: &[&str]) -> bool {
     let mut filled = cells.iter().filter(|cell| !cell.is_empty());
     let Some(first) = filled.next() else { return true };
-    let names_z = ["z", "redshift"].iter().any(|name| first.to_lowercase().starts_with(name));
+
     let rest: Vec<_> = filled.collect();
-    number(first).is_none() && (names_z || rest.len() < 2 || rest.iter().any(|cell| number(cell).is_none()))
+    number(first).is_none()
+        && (names_z(first) || rest.len() < 2 || rest.iter().any(|cell| number(cell).is_none()))
+}
+
+/// Refuses a table whose first row or last column would be lost without a word.
+fn check_first_row(headings: &[(usize, &str)], row: &str, width: usize) -> Result<(), Error> {
+    let filled = headings.iter().map(|&(at, line)| (at, cells(text::uncommented(line))));
+    let filled: Vec<_> = filled.filter(|(_, cells)| !cells.is_empty()).collect();
+    let Some(((at, last), earlier)) = filled.split_last() else { return Ok(()) };
+    // A word and a number may be a title, such as `Table 1`, but not below the names or with decimals.
+    let follows_names = earlier.last().is_some_and(|(_, names)| names.len() == 2 && names_z(names[0]));
+    if let [first, second] = last[..]
+        && width == 2
+        && !names_z(first)
+        && number(second).is_some()
+        && (follows_names || second.contains('.'))
+    {
+        text::numbers(last, *at)?;
+    }
+    match last.get(width) {
+        Some(name) if row.split([',', ';', '\t']).count() == last.len() => {
+            Err(Error(format!("line {at}: column `{name}` has no number in its first row")))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn array<T: ReadableElement + Copy>(
@@ -101,15 +129,16 @@ impl Grid {
     fn from_text(text: &str) -> Result<Self, Error> {
         let (mut values, mut lines, mut width, mut headings) = (Vec::new(), Vec::new(), 0, Vec::new());
         for (at, line) in text::lines(text) {
-            let cells = cells(line.split('#').next().unwrap_or(""));
+            let cells = cells(text::uncommented(line));
             if lines.is_empty() && is_heading(&cells) {
-                headings.push(line);
+                headings.push((at, line));
                 continue;
             } else if cells.is_empty() {
                 continue;
             }
             if lines.is_empty() {
                 width = cells.len();
+                check_first_row(&headings, line, width)?;
             } else if cells.len() != width {
                 return Err(Error(format!(
                     "line {at}: found {} columns, but line {} has {width}",
@@ -123,7 +152,7 @@ impl Grid {
         let mut candidates = headings
             .iter()
             .rev()
-            .map(|line| cells(line.trim_start_matches(['#', ' ', '\t'])))
+            .map(|(_, line)| cells(line.trim_start_matches(['#', ' ', '\t'])))
             .filter(|cells| !cells.is_empty());
         let names = candidates
             .next()
@@ -132,7 +161,7 @@ impl Grid {
         Ok(Self {
             values: Array2::from_shape_vec((lines.len(), width), values).expect("rows of one width"),
             names: names.into_iter().map(String::from).collect(),
-            heading: headings.concat().to_lowercase(),
+            heading: headings.iter().map(|(_, line)| line.to_lowercase()).collect(),
             lines,
         })
     }

@@ -5,6 +5,15 @@ pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')))
 }
 
+/// What stands before a `#`. A spreadsheet's error, such as `#N/A`, is a cell and no comment.
+pub fn uncommented(line: &str) -> &str {
+    const ERRORS: [&str; 6] = ["N/A", "DIV/0!", "VALUE!", "REF!", "NUM!", "NAME?"];
+    match line.split_once('#') {
+        Some((kept, rest)) if !ERRORS.iter().any(|error| rest.starts_with(error)) => kept,
+        _ => line,
+    }
+}
+
 /// Split by semicolons, commas, or else white space, without quotes or empty cells at the end.
 pub fn cells(line: &str) -> Vec<&str> {
     let mut cells: Vec<&str> = match [';', ','].into_iter().find(|&separator| line.contains(separator)) {

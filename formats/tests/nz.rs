@@ -46,7 +46,7 @@ fn every_spelling_gives_the_same_table() {
 
 #[test]
 fn a_bad_table_is_refused_with_its_place_and_cause() {
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 16] = [
         (b"0.1 1\n0.2 nan\n", "line 2: `nan` in column 2"),
         (b"0.1,1,2\n0.2,,2\n", "line 2: `` in column 2"),
         (b"0.1 1 2\n\n0.2 1\n", "line 3: found 2 columns, but line 1 has 3"),
@@ -57,6 +57,9 @@ fn a_bad_table_is_refused_with_its_place_and_cause() {
             "Is it a bin, or the edge of a histogram's cell? Set `z_columns`",
         ),
         (b"z,1,2\nn/a,1,2\n0.2,1,2\n0.3,1,1\n", "line 2: `n/a` in column 1"),
+        (b"z,n\nn/a,1\n0.2,1\n0.3,0\n", "line 2: `n/a` in column 1"),
+        (b"0.1,1,2\n#N/A,1,2\n0.3,1,1\n", "line 2: `#N/A` in column 1"),
+        (b"z,a,b\n0.1,1,\n0.2,0,\n", "column `b` has no number"),
         (b"z n\n", "at least two rows"),
         (b"1 2 3\n2 5 1\n3 1 9\n", "symmetric matrix"),
         (b"\x93NUMPY\x01\x00\x40\x00{'descr': '|O', 'fortran_order': False, 'shape': (1,), }", "pickled"),

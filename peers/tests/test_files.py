@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sacc
 from astropy.table import Table
+from scipy.interpolate import CubicSpline
 
 import command
 import reference
@@ -103,7 +104,7 @@ def test_we_read_thirteen_bins_with_windows_and_shuffled_rows(tmp_path, kind):
         # The windows overlap and do not sum to one, and the probes have different bands.
         centres = np.array([60.0, 200, 450, 800])[: 4 if label.startswith("LL") else 3]
         weights = np.exp(-0.5 * ((ell[:, None] - centres) / (0.15 * centres)) ** 2) / centres
-        expected[label] = np.interp(np.log(ell), np.log(nodes), nodes * column) / ell @ weights
+        expected[label] = CubicSpline(nodes, column)(ell) @ weights
         written.add_ell_cl(
             *tracers_of(label), centres, expected[label], window=sacc.BandpowerWindow(ell, weights)
         )
@@ -136,9 +137,5 @@ def test_we_read_thirteen_bins_with_windows_and_shuffled_rows(tmp_path, kind):
     rows = again.indices(TYPES["GL"], ("source_10", "lens_1"))
     window, column = again.get_bandpower_windows(rows), labels.index("GL_2_11")
     assert np.array_equal(again.mean[rows], observed[:3, column])
-    through = (
-        np.interp(np.log(window.values), np.log(nodes), nodes * cls[:, column])
-        / window.values
-        @ window.weight
-    )
-    assert np.allclose(through, expected["GL_2_11"], rtol=3e-4)
+    through = CubicSpline(nodes, cls[:, column])(window.values) @ window.weight
+    assert np.allclose(through, expected["GL_2_11"], rtol=3e-4, atol=0)

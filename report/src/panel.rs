@@ -25,7 +25,9 @@ fn ticks([low, high]: [f64; 2]) -> Vec<(f64, String)> {
     let step = steps.into_iter().find(|&step| multiples(step).take(5).count() <= 4).unwrap_or(steps[3]);
     let decimals = (-(step.log10() + 1e-9).floor()).clamp(0.0, 12.0) as usize;
     let values = multiples(step).take(4).map(|i| i as f64 * step);
-    values.map(|value| (value, format!("{value:.decimals$}").replace('-', "−"))).collect()
+    let text =
+        |value: f64| if value.abs() < 1e5 { format!("{value:.decimals$}") } else { format!("{value:e}") };
+    values.map(|value| (value, text(value).replace('-', "−"))).collect()
 }
 
 /// Up to six powers of ten inside a range of exponents, with their labels in LaTeX.
@@ -118,5 +120,6 @@ mod tests {
         assert_eq!(labels([0.3155, 0.3247]), ["0.318", "0.321", "0.324"]);
         assert_eq!(labels([-0.5, -0.32]), ["−0.45", "−0.40", "−0.35"]);
         assert_eq!(labels([62.0, 72.0]), ["64", "66", "68", "70"]);
+        assert_eq!(labels([1.1e6, 1.7e6]), ["1.2e6", "1.4e6", "1.6e6"]);
     }
 }
