@@ -80,6 +80,9 @@ impl Tracers<'_> {
         centres: &[f64],
         biases: &[f64],
     ) -> Result<Vec<Kernel>> {
+        if biases.is_empty() {
+            return Ok(vec![]);
+        }
         let scaled = |bias: &dyn Fn(f64) -> f64| {
             self.z.iter().zip(&self.geometry.hubble).map(|(&z, hubble)| bias(z) * hubble).collect::<Vec<_>>()
         };

@@ -99,6 +99,22 @@ fn every_method_honours_the_same_priors() {
     }
 }
 
+#[test]
+fn one_sample_alone_gives_the_errors_of_its_probe() {
+    for (sample, probe, unused) in [("sources", "shear", "b_1 b_2"), ("lenses", "clustering", "A_IA")] {
+        let project = Project::new();
+        let fixed = "--set parameters.n_s=0.96";
+        project.run(&format!("{fixed} --target fisher --set survey.probes=[{probe}]"));
+        let expected = number(&project.json("fisher/summary.json"), "sigma8", "std");
+        let removed =
+            String::from_iter(unused.split(' ').map(|name| format!(" --set parameters.{name}=null")));
+        project.run(&format!("{fixed} --set stages.nz.bins=null --set stages.nz.{sample}.bins=2{removed}"));
+        assert!(
+            (number(&project.json("fisher/summary.json"), "sigma8", "std") / expected - 1.0).abs() < 1e-3
+        );
+    }
+}
+
 /// The data hardly depend on m_1, so Z = ∫ L π is that of the model without it.
 #[test]
 fn a_gaussian_prior_and_a_cut_corner_are_normalised_in_the_evidence() {
