@@ -20,7 +20,25 @@ pub struct Densities {
     pub w: f64,
 }
 
+/// Shares of the total density.
+#[derive(Clone, Copy, Debug)]
+pub struct Contents {
+    /// Ω_m(z)
+    pub matter: f64,
+    /// (1 + w) Ω_de(z)
+    pub dark_inertia: f64,
+}
+
 impl Densities {
+    /// ρ + p of the dark energy.
+    pub fn dark_inertia(&self) -> f64 {
+        self.dark_energy * (1.0 + self.w)
+    }
+
+    pub fn contents(&self) -> Contents {
+        Contents { matter: self.matter() / self.total(), dark_inertia: self.dark_inertia() / self.total() }
+    }
+
     pub fn matter(&self) -> f64 {
         self.cdm + self.baryons + self.massive_neutrino
     }

@@ -2,15 +2,15 @@
 
 use std::sync::OnceLock;
 
-use lssflow_numerics::linalg::matmul;
-use lssflow_numerics::simd::LANES;
-use ndarray::{Array2, ArrayView2, Axis, aview1};
+use lssflow_numerics::simd;
+use ndarray::{Array1, Array2, aview1};
 
-use crate::background::{Background, Densities};
-use crate::halofit::Halofit;
+use crate::background::{Background, Contents};
+use crate::halofit::{Halofit, Today};
 use crate::hmcode::{Feedback, HmCode};
 use crate::layout::DataLayout;
 use crate::limber::{LineOfSight, Weights};
+use crate::mesh::Mesh;
 use crate::model::{GalaxyBias, Model, Nonlinear};
 use crate::moved::{Movement, Mover, Steps};
 use crate::parameters::{Galaxies, Parameter, Point};
@@ -36,7 +36,7 @@ pub struct Prediction {
 enum Power {
     Linear,
     Solver,
-    Halofit(Halofit),
+    Halofit(Box<Halofit>),
     HmCode(Box<HmCode>),
 }
 
@@ -90,7 +90,7 @@ impl ForwardModel {
             power: match model.nonlinear {
                 Nonlinear::Linear => Power::Linear,
                 Nonlinear::Solver => Power::Solver,
-                Nonlinear::Halofit => Power::Halofit(Halofit::new(&grid)),
+                Nonlinear::Halofit => Power::Halofit(Halofit::new(&grid).into()),
                 Nonlinear::Hmcode => Power::HmCode(HmCode::new(&grid).into()),
             },
             layout,
@@ -121,29 +121,33 @@ impl ForwardModel {
         Ok((linear, [wanted, ln_1e10_amplitude + ln_factor]))
     }
 
-    /// As [`Halofit::power`].
+    /// In Mpc³. Each row of the mesh has its `contents`.
     fn nonlinear_power(
         &self,
         (point, transfer): (&Point, &Transfer),
         (background, linear): (&Background, &LinearPower),
-        (z, densities): (&[f64], &[Densities]),
-        weights: ArrayView2<f64>,
-        table: &mut Array2<f64>,
-    ) -> Result<()> {
-        match &self.power {
-            Power::Linear => linear.look_up(&linear.splines, weights, table),
+        contents: &[Contents],
+        mesh: &Mesh,
+    ) -> Result<Array2<f64>> {
+        let variance = match &self.power {
+            Power::Linear => linear.sample(&linear.splines, mesh.weights, mesh),
             Power::Solver => {
                 let lacking = || Error::Invalid("the solver has no non-linear power of its own".into());
-                linear.look_up(
+                linear.sample(
                     &linear.boosted(transfer.boost(&self.grid).ok_or_else(lacking)?),
-                    weights,
-                    table,
-                );
+                    mesh.weights,
+                    mesh,
+                )
             }
             Power::Halofit(halofit) => {
                 let neutrinos =
                     background.neutrino_fraction() / transfer.densities(&self.grid, background, 0.0).1;
-                halofit.power((background.universe.h0 / 100.0, neutrinos), linear, densities, weights, table);
+                halofit.variance(
+                    Today { h: background.universe.h0 / 100.0, neutrinos },
+                    linear,
+                    contents,
+                    mesh,
+                )
             }
             Power::HmCode(_) if transfer.largest_departure(&self.grid) > 0.005 => {
                 return Err(Error::Invalid(format!(
@@ -152,10 +156,10 @@ impl ForwardModel {
             }
             Power::HmCode(hmcode) => {
                 let feedback = point.0.get(&Parameter::AgnTemperature).copied().map(Feedback);
-                hmcode.power((background, linear), feedback, z, weights, table);
+                hmcode.variance(background, linear, feedback, mesh)
             }
-        }
-        Ok(())
+        };
+        Ok(mesh.power(variance))
     }
 
     /// Linear and non-linear P(k, z) in Mpc³, before any response, each as [z, k], for redshifts in the model's range.
@@ -169,28 +173,27 @@ impl ForwardModel {
         let background = Background::new(&point.universe()?);
         let ((linear, _), weights) =
             (self.linear_power(point, &background, transfer)?, self.grid.redshift_weights(z));
-        let densities: Vec<_> = z.iter().map(|&z| transfer.densities(&self.grid, &background, z).0).collect();
-        let mut tables = [(); 2].map(|()| Array2::from_shape_fn((z.len(), k.len()), |(_, j)| k[j]));
-        linear.look_up(&linear.splines, weights.view(), &mut tables[0]);
-        self.nonlinear_power(
-            (point, transfer),
-            (&background, &linear),
-            (z, &densities),
-            weights.view(),
-            &mut tables[1],
-        )?;
-        Ok(tables)
+        let contents =
+            Vec::from_iter(z.iter().map(|&z| transfer.densities(&self.grid, &background, z).0.contents()));
+        let mesh = Mesh::new(z, weights.view(), Array1::ones(z.len()), k);
+        let nonlinear = self.nonlinear_power((point, transfer), (&background, &linear), &contents, &mesh)?;
+        Ok([mesh.power(linear.sample(&linear.splines, mesh.weights, &mesh)), nonlinear]
+            .map(|power| power.as_standard_layout().into_owned()))
     }
 
     /// `None` if the distributions serve as they are.
     fn moved_weights(&self, point: &Point, biases: &[f64]) -> Result<Option<Weights>> {
+        let has_steps = self.bias_rule == GalaxyBias::Step && !biases.is_empty();
+        if !has_steps && !point.0.keys().any(|key| matches!(key, Parameter::Shift(..) | Parameter::Width(..)))
+        {
+            return Ok(None);
+        }
         let samples =
             [(Galaxies::Sources, self.layout.source_bins), (Galaxies::Lenses, self.layout.lens_bins)];
         let movements = samples
             .into_iter()
             .flat_map(|(galaxies, bins)| (1..=bins).map(move |bin| movement(point, galaxies, bin)));
         let movements: Vec<Movement> = movements.collect::<Result<_>>()?;
-        let has_steps = self.bias_rule == GalaxyBias::Step && !biases.is_empty();
         let steps = has_steps.then_some(Steps {
             first_field: self.layout.source_bins,
             edges: &self.bias_nodes[1],
@@ -211,36 +214,20 @@ impl ForwardModel {
         let omega_m = background.omega_m() * densities(0.0).1;
 
         let ell = self.windows.as_ref().map_or(&self.layout.ell, |windows| &windows.nodes);
-        // The last multipole is repeated to fill whole vectors.
-        let padded = Array2::from_shape_fn((1, ell.len().next_multiple_of(LANES)), |(_, i)| {
-            ell[i.min(ell.len() - 1)] + 0.5
-        });
-        let mut power = matmul(aview1(&geometry.distance).recip().insert_axis(Axis(1)).view(), padded.view());
-        let response = self.response.as_ref().map(|response| {
-            let (surface, z, mut table) = (response.at(point, &background)?, &self.sight.z, power.clone());
-            let wavenumbers = [
-                power.row(z.len() - 1).fold(f64::MAX, |low, &k| low.min(k)),
-                power.row(0).fold(0f64, |high, &k| high.max(k)),
-            ];
-            surface.check_reach([[z[0], z[z.len() - 1]], wavenumbers])?;
-            surface.look_up(z, &mut table);
-            Ok(table)
-        });
-        self.nonlinear_power(
-            (point, transfer),
-            (&background, &linear),
-            (&self.sight.z, &geometry.densities),
+        let mesh = Mesh::new(
+            &self.sight.z,
             self.redshift_weights.view(),
-            &mut power,
-        )?;
-
-        if let Some(response) = response {
-            power *= &response?;
+            aview1(&geometry.distance).recip(),
+            &Vec::from_iter(ell.iter().map(|ell| ell + 0.5)),
+        );
+        let mut power =
+            self.nonlinear_power((point, transfer), (&background, &linear), &geometry.contents, &mesh)?;
+        if let Some(response) = &self.response {
+            power *= &response.at(point, &background)?.on(&mesh)?;
         }
 
         let large_scale = linear.ln_variance(GROWTH_WAVENUMBER);
-        let growth =
-            self.redshift_weights.dot(&large_scale).mapv(|ln| (0.5 * (ln - large_scale[0])).exp()).to_vec();
+        let ln_growth = self.redshift_weights.dot(&(0.5 * (&large_scale - large_scale[0])));
         let biases: Vec<f64> =
             (1..=self.layout.lens_bins).map(|bin| point.get(Parameter::Bias(bin))).collect::<Result<_>>()?;
         let moved = self.moved_weights(point, &biases)?;
@@ -249,19 +236,11 @@ impl ForwardModel {
             field < sources || point.0.contains_key(&Parameter::CountSlope(field - sources + 1))
         };
         let efficiency = self.sight.lensing_efficiency(weights, &geometry.distance, is_lensed);
-        let tracers = Tracers {
-            point,
-            background: &background,
-            omega_m,
-            z: &self.sight.z,
-            geometry: &geometry,
-            efficiency,
-        };
-        let mut kernels = tracers.shear(sources, &growth, self.luminosity.as_deref())?;
+        let tracers = Tracers::new(point, (&background, omega_m), &self.sight.z, &geometry, efficiency);
+        let mut kernels = tracers.shear(sources, ln_growth, self.luminosity.as_deref())?;
         kernels.extend(tracers.positions(sources, self.bias_rule, &self.bias_nodes[0], &biases)?);
 
-        let mut spectra =
-            self.sight.spectra(weights, &geometry, &kernels, &self.pairs, (power.view(), ell.len()));
+        let mut spectra = self.sight.spectra(weights, &geometry, &kernels, &self.pairs, power.view());
         for (mut spectra, ell) in spectra.rows_mut().into_iter().zip(ell).filter(|_| self.spin_prefactor) {
             let factor =
                 ((ell - 1.0).max(0.0) * ell * (ell + 1.0) * (ell + 2.0)).sqrt() / (ell + 0.5).powi(2);
@@ -271,7 +250,7 @@ impl ForwardModel {
         if let Some(windows) = &self.windows {
             spectra = windows.apply(spectra.view());
         }
-        if !(spectra.sum() + sigma8).is_finite() {
+        if !(simd::all_finite(spectra.as_slice_memory_order().expect("contiguous")) && sigma8.is_finite()) {
             return Err(Error::NotFinite { what: "a spectrum", parameters: point.to_string() });
         }
         Ok(Prediction {

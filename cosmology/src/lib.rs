@@ -17,6 +17,7 @@ pub mod hmcode;
 pub mod layout;
 pub mod limber;
 pub mod measured;
+pub mod mesh;
 pub mod model;
 pub mod moved;
 mod name;

@@ -2,13 +2,14 @@
 
 use std::f64::consts::PI;
 
-use lssflow_numerics::interpolate::{chebyshev_nodes, lagrange_weights, spline_rows, splines_at};
-use lssflow_numerics::linalg::matmul;
-use lssflow_numerics::{bisect, simd};
-use ndarray::{Array1, Array2, ArrayView2, aview_mut1, s};
+use lssflow_numerics::interpolate::{chebyshev_nodes, lagrange_weights};
+use lssflow_numerics::simd::*;
+use lssflow_numerics::{bisect, spline};
+use ndarray::{Array1, Array2, ArrayView2, aview1, s};
 
 use crate::background::Background;
 use crate::constants::PIVOT_WAVENUMBER;
+use crate::mesh::{Cell, Mesh};
 use crate::parameters::Universe;
 use crate::precision::SolverPrecision;
 pub use crate::transfer::Transfer;
@@ -44,8 +45,8 @@ pub fn sound_horizon_ratio(universe: &Universe) -> f64 {
 
 /// Nodes are even in this: 5 an e-fold, and 150 a unit of x while the wiggles last.
 #[inline(always)]
-fn coordinate(x: f64, ln_x: f64) -> f64 {
-    5.0 * ln_x + 90.0 * x / (x * x + 0.36).sqrt()
+fn coordinate<X: Real>(x: X, ln_x: X) -> X {
+    ln_x.fused(x.constant(5.0), x * 90.0 / (x * x + 0.36).root())
 }
 
 impl PowerGrid {
@@ -118,28 +119,24 @@ impl<'a> LinearPower<'a> {
         let (ln_x, solved, tilt) = (&grid.ln_scaled_k, grid.solved, primordial.spectral_index - 1.0);
         let ln_amplitude =
             primordial.ln_1e10_amplitude - 1e10f64.ln() - tilt * (scale * PIVOT_WAVENUMBER).ln();
-        let mut splines = Array2::zeros((grid.ln_1pz.len(), ln_x.len()));
-        for (row, known) in splines.rows_mut().into_iter().zip(transfer.0.rows()) {
-            let (row, last) = (row.into_slice().expect("standard layout"), solved - 1);
-            aview_mut1(&mut row[..solved]).assign(&known.slice(s![..solved]));
-            // Modes that entered the horizon in the radiation era have δ = a + b ln k.
-            let (end, slope) =
-                (row[last], -(row[last - 2] - row[last]).exp_m1() / (ln_x[last] - ln_x[last - 2]));
-            simd::dispatch(
-                #[inline(always)]
-                || {
-                    for (value, own) in row[solved..].iter_mut().zip(&ln_x[solved..]) {
-                        *value = end + simd::ln(1.0 + slope.max(0.0) * (own - ln_x[last]));
-                    }
-                    for (value, ln_x) in row.iter_mut().zip(ln_x) {
-                        *value = ln_amplitude + tilt * ln_x + 2.0 * *value;
-                    }
-                },
-            );
+        // Modes that entered the horizon in the radiation era have δ = a + b ln k.
+        let (known, last) = (&transfer.0, solved - 1);
+        let mut tails = Vec::with_capacity(known.nrows() * (ln_x.len() - solved));
+        for known in known.rows() {
+            let slope = -(known[last - 2] - known[last]).exp_m1() / (ln_x[last] - ln_x[last - 2]);
+            tails.extend(ln_x[solved..].iter().map(|own| 1.0 + slope.max(0.0) * (own - ln_x[last])));
         }
+        let mut tails =
+            Array2::from_shape_vec((known.nrows(), ln_x.len() - solved), tails).expect("one row each");
+        apply(&mut tails, ln);
+        tails += &known.slice(s![.., last..solved]);
+        let mut splines = Array2::zeros((known.nrows(), ln_x.len()));
+        splines.slice_mut(s![.., ..solved]).assign(&known.slice(s![.., ..solved]));
+        splines.slice_mut(s![.., solved..]).assign(&tails);
+        splines.zip_mut_with(&aview1(ln_x), |value, ln_x| *value = ln_amplitude + tilt * ln_x + 2.0 * *value);
         let mut variance = splines.clone();
-        simd::apply(&mut variance, simd::exp);
-        spline_rows(splines.view_mut());
+        apply(&mut variance, exp);
+        spline::fit_rows(&mut splines);
         Self { grid, scale, variance, splines, spectral_index: primordial.spectral_index }
     }
 
@@ -153,14 +150,10 @@ impl<'a> LinearPower<'a> {
     pub(crate) fn boosted(&self, boost: ArrayView2<f64>) -> Array2<f64> {
         let (x, last) = (&self.grid.scaled_k, self.grid.solved - 1);
         let mut splines = Array2::from_shape_fn(self.splines.dim(), |(row, i)| {
-            let slope = || (boost[[row, last]] - boost[[row, last - 2]]) / simd::ln(x[last] / x[last - 2]);
-            2.0 * if i <= last {
-                boost[[row, i]]
-            } else {
-                boost[[row, last]] + slope() * simd::ln(x[i] / x[last])
-            }
+            let slope = || (boost[[row, last]] - boost[[row, last - 2]]) / ln(x[last] / x[last - 2]);
+            2.0 * if i <= last { boost[[row, i]] } else { boost[[row, last]] + slope() * ln(x[i] / x[last]) }
         });
-        spline_rows(splines.view_mut());
+        spline::fit_rows(&mut splines);
         splines + &self.splines
     }
 
@@ -169,58 +162,30 @@ impl<'a> LinearPower<'a> {
         self.grid.scaled_k.iter().map(|x| x / self.scale)
     }
 
-    /// ln k and Δ² at each of `wavenumbers`, [redshift, any], where ln Δ² has these `splines`. Each row has
-    /// its `weights` from [`PowerGrid::redshift_weights`].
-    pub(crate) fn sample(
-        &self,
-        splines: &Array2<f64>,
-        weights: ArrayView2<f64>,
-        wavenumbers: &Array2<f64>,
-    ) -> [Array2<f64>; 2] {
-        let (mut ln_k, mut values) = (wavenumbers.clone(), wavenumbers.clone());
-        simd::apply(&mut ln_k, simd::ln);
-        let points = values
-            .as_slice_mut()
-            .expect("standard layout")
-            .iter_mut()
-            .zip(ln_k.as_slice().expect("standard layout"));
-        let position = self.position();
-        simd::dispatch(
+    /// Δ² on a mesh, where ln Δ² is the sum of `splines` with each row's `weights`.
+    pub(crate) fn sample(&self, splines: &Array2<f64>, weights: ArrayView2<f64>, mesh: &Mesh) -> Array2<f64> {
+        let (mut values, scale, ln_scale) = (mesh.zeros(), self.scale, self.scale.ln());
+        let &PowerGrid { sampling, first_coordinate, .. } = self.grid;
+        dispatch_lanes!(Level::new(), simd => mesh.update(
+            simd,
+            &mut values,
             #[inline(always)]
-            move || {
-                for (k, &ln_k) in points {
-                    *k = position(*k, ln_k)
-                }
-            },
-        );
-        splines_at(matmul(weights, splines.view()).view(), &mut values);
-        simd::apply(&mut values, simd::exp);
-        [ln_k, values]
-    }
-
-    /// As [`LinearPower::sample`], but replaces each wavenumber in `table` by P(k, z) in Mpc³.
-    pub(crate) fn look_up(&self, splines: &Array2<f64>, weights: ArrayView2<f64>, table: &mut Array2<f64>) {
-        let [_, variance] = self.sample(splines, weights, table);
-        simd::apply(
-            table,
-            #[inline(always)]
-            |k| 2.0 * PI * PI / (k * k * k),
-        );
-        *table *= &variance;
-    }
-
-    /// From k and ln k to the fractional index on the grid. It holds copies, so that loops over it vectorise.
-    fn position(&self) -> impl Fn(f64, f64) -> f64 + use<> {
-        let (scale, ln_scale, sampling, first) =
-            (self.scale, self.scale.ln(), self.grid.sampling, self.grid.first_coordinate);
-        move |k, ln_k| sampling * coordinate(k * scale, ln_k + ln_scale) - first
+            |Cell { k, ln_k, .. }, _| coordinate(k * scale, ln_k + ln_scale) * sampling - first_coordinate,
+        ));
+        spline::blends_at(splines.view(), weights, &mut values);
+        dispatch_lanes!(Level::new(), simd => for values in vectors_mut(&mut values) {
+            exp(Lanes::load_array_ref(simd, values)).store_array(values);
+        });
+        values
     }
 
     /// ln Δ² at each stored redshift.
     pub(crate) fn ln_variance(&self, k: f64) -> Array1<f64> {
-        let mut values = Array2::from_elem((self.splines.nrows(), 1), self.position()(k, k.ln()));
-        splines_at(self.splines.view(), &mut values);
-        values.into_flat()
+        let (x, stored) = (k * self.scale, self.splines.nrows());
+        let position = coordinate(x, x.ln()) * self.grid.sampling - self.grid.first_coordinate;
+        let mut values = Array2::from_elem((stored, LANES), position);
+        spline::blends_at(self.splines.view(), Array2::eye(stored).view(), &mut values);
+        values.column(0).to_owned()
     }
 
     /// P(k, z) in Mpc³, for 10⁻⁴ < k < 10³.
@@ -230,12 +195,15 @@ impl<'a> LinearPower<'a> {
 
     /// The rms contrast today in spheres of a radius in Mpc.
     pub fn sigma(&self, radius: f64) -> f64 {
-        let nodes = self.grid.scaled_k.iter().zip(&self.grid.ln_k_weights).zip(self.variance.row(0));
-        let terms = nodes.map(|((x, weight), variance)| {
-            let phase = x / self.scale * radius;
-            let (sin, cos) = simd::sin_cos(phase);
-            weight * variance * (3.0 * (sin - phase * cos) / phase.powi(3)).powi(2)
-        });
-        terms.sum::<f64>().sqrt()
+        let mut windows = aview1(&self.grid.scaled_k).mapv(|x| x * (radius / self.scale));
+        apply(
+            &mut windows,
+            #[inline(always)]
+            |phase| {
+                let (sin, cos) = sin_cos(phase);
+                (3.0 * (sin - phase * cos) / phase.powi(3)).powi(2)
+            },
+        );
+        (windows * aview1(&self.grid.ln_k_weights)).dot(&self.variance.row(0)).sqrt()
     }
 }

@@ -53,7 +53,7 @@ impl Default for SolverPrecision {
 pub struct Precision {
     /// The Boltzmann solver's settings.
     pub solver: SolverPrecision,
-    /// Redshifts in the Limber integral.
+    /// Redshifts in the Limber integral, rounded up to a multiple of 8.
     #[schemars(range(min = 32, max = 2048))]
     pub limber_nodes: usize,
 }

@@ -1,7 +1,8 @@
 //! The radial kernels of shear and of galaxy positions (arXiv:2403.14750, Eqs. 3.2–3.9), with their systematics.
 
 use lssflow_numerics::interpolate::linear;
-use ndarray::Array2;
+use lssflow_numerics::simd::{dispatch, exp, ln};
+use ndarray::{Array1, Array2};
 
 use crate::background::Background;
 use crate::limber::{Geometry, Kernel};
@@ -15,14 +16,15 @@ const ALIGNMENT_NORMALISATION: f64 = 0.0134;
 
 /// What the kernels are made from, on the redshift nodes.
 pub struct Tracers<'a> {
-    pub point: &'a Point,
-    pub background: &'a Background,
+    point: &'a Point,
     /// Today, as the solver has it.
-    pub omega_m: f64,
-    pub z: &'a [f64],
-    pub geometry: &'a Geometry,
+    omega_m: f64,
+    z: &'a [f64],
+    geometry: &'a Geometry,
+    /// (3/2) H₀² Ω_m (1 + z) χ
+    poisson: Vec<f64>,
     /// [field, node]
-    pub efficiency: Array2<f64>,
+    efficiency: Array2<f64>,
 }
 
 /// How a bin of the sources, or of the lenses, is moved.
@@ -35,25 +37,52 @@ pub fn movement(point: &Point, galaxies: Galaxies, bin: usize) -> Result<Movemen
     })
 }
 
-impl Tracers<'_> {
-    /// `factor` times the convergence of a field's galaxies.
-    fn lensing(&self, field: usize, factor: f64) -> Vec<f64> {
-        let poisson = factor * 1.5 * self.background.hubble(0.0).powi(2) * self.background.omega_m();
-        let nodes = self.z.iter().zip(&self.geometry.distance).zip(self.efficiency.row(field));
-        let kernel = nodes.map(|((z, distance), efficiency)| poisson * (1.0 + z) * distance * efficiency);
-        kernel.zip(&self.geometry.matter_ratio).map(|(kernel, ratio)| kernel * ratio).collect()
+impl<'a> Tracers<'a> {
+    pub fn new(
+        point: &'a Point,
+        (background, omega_m): (&Background, f64),
+        z: &'a [f64],
+        geometry: &'a Geometry,
+        efficiency: Array2<f64>,
+    ) -> Self {
+        let today = 1.5 * background.hubble(0.0).powi(2) * background.omega_m();
+        let nodes = z.iter().zip(&geometry.distance).zip(&geometry.matter_ratio);
+        let poisson = nodes.map(|((z, distance), ratio)| today * (1.0 + z) * distance * ratio).collect();
+        Self { point, omega_m, z, geometry, poisson, efficiency }
     }
 
-    /// (1 + m) × (lensing + intrinsic alignments), one kernel a bin. `growth` is D(z), and
+    /// `factor` times the convergence of a field's galaxies.
+    fn lensing(&self, field: usize, factor: f64) -> Vec<f64> {
+        let efficiency = self.efficiency.row(field).to_slice().expect("standard layout");
+        self.poisson
+            .iter()
+            .zip(efficiency)
+            .map(|(poisson, efficiency)| factor * poisson * efficiency)
+            .collect()
+    }
+
+    /// (1 + m) × (lensing + intrinsic alignments), one kernel a bin. `ln_growth` is ln D(z), and
     /// `luminosity` is ⟨L⟩/L*.
-    pub fn shear(&self, bins: usize, growth: &[f64], luminosity: Option<&[f64]>) -> Result<Vec<Kernel>> {
+    pub fn shear(
+        &self,
+        bins: usize,
+        ln_growth: Array1<f64>,
+        luminosity: Option<&[f64]>,
+    ) -> Result<Vec<Kernel>> {
         let amplitude =
             -self.point.get(Parameter::AlignmentAmplitude)? * ALIGNMENT_NORMALISATION * self.omega_m;
         let (slope, power) =
             (self.point.get(Parameter::AlignmentSlope)?, self.point.get(Parameter::AlignmentLuminosity)?);
-        let nodes = self.z.iter().zip(growth).zip(&self.geometry.hubble);
-        let mut alignment: Vec<f64> =
-            nodes.map(|((z, growth), hubble)| amplitude * (1.0 + z).powf(slope) / growth * hubble).collect();
+        let mut alignment = ln_growth.to_vec();
+        let nodes = alignment.iter_mut().zip(self.z).zip(&self.geometry.hubble);
+        dispatch(
+            #[inline(always)]
+            move || {
+                for ((value, z), hubble) in nodes {
+                    *value = amplitude * hubble * exp(slope * ln(1.0 + z) - *value);
+                }
+            },
+        );
         if power != 0.0 {
             let luminosity =
                 luminosity.ok_or_else(|| Error::Invalid("beta_IA needs model.luminosity".into()))?;

@@ -72,8 +72,7 @@ impl Transfer {
             (ours, matter.exp(), ours.total() * (2.0 * hubble).exp_m1() - ours.matter() * matter.exp_m1())
         });
         // 3 (1 + w) ρ = dρ/dln(1 + z), and these densities are a² ρ.
-        let inertia =
-            densities.dark_energy * (1.0 + densities.w) + ((more_before - more) / STEP + 2.0 * more) / 3.0;
+        let inertia = densities.dark_inertia() + ((more_before - more) / STEP + 2.0 * more) / 3.0;
         densities.cdm += densities.matter() * (ratio - 1.0);
         densities.dark_energy += more;
         densities.w = inertia / densities.dark_energy - 1.0;

@@ -172,7 +172,7 @@ fn a_spike_a_step_and_noise_match_a_brute_force_integral() {
     let clustering = |bin| Kernel { field: bin, smooth: zeros.clone(), local: geometry.hubble.clone() };
     let kernels: Vec<Kernel> = (0..3).map(lensing).chain((0..3).map(clustering)).collect();
     let pairs: Vec<(usize, usize)> = (0..6).flat_map(|a| (0..6).map(move |b| (a, b))).collect();
-    let ours = sight.spectra(&sight.weights, &geometry, &kernels, &pairs, (Array2::ones((128, 1)).view(), 1));
+    let ours = sight.spectra(&sight.weights, &geometry, &kernels, &pairs, Array2::ones((128, 1)).view());
 
     let dz = 5e-5;
     let fine = Array1::from_shape_fn(40_000, |i| (i as f64 + 0.5) * dz);

@@ -2,6 +2,7 @@
 
 pub mod axis;
 pub mod cluster;
+mod elementary;
 pub mod interpolate;
 pub mod linalg;
 pub mod polynomial;
@@ -10,6 +11,7 @@ pub mod quadrature;
 pub mod random;
 pub mod simd;
 pub mod special;
+pub mod spline;
 
 /// Identifies this crate's code in cache keys.
 pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");

@@ -183,10 +183,12 @@ impl<T: Float> Small<'_, T> {
     #[inline(always)]
     fn multiply<S: Simd>(&mut self, simd: S) {
         let (vectors, has_32_registers) = (self.b.ncols().div_ceil(T::Native::<S>::LEN), S::f32s::LEN == 16);
-        match (self.a.nrows() >= 8, vectors) {
+        let rows = self.a.nrows();
+        match (rows >= 8, vectors) {
             (false, 8..) => self.by_tiles::<S, 1, 8>(simd),
             (false, 2..) => self.by_tiles::<S, 1, 2>(simd),
             (false, _) => self.by_tiles::<S, 1, 1>(simd),
+            (true, 3) if has_32_registers && rows == 10 => self.by_tiles::<S, 5, 3>(simd),
             (true, 3 | 5 | 6 | 9) if has_32_registers => self.by_tiles::<S, 6, 3>(simd),
             (true, 4..) if has_32_registers => self.by_tiles::<S, 6, 4>(simd),
             (true, 2..) => self.by_tiles::<S, 6, 2>(simd),

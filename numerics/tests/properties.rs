@@ -1,14 +1,14 @@
 //! Seeded property tests against the standard library and against exact results.
 
-use lssflow_numerics::interpolate::{Table, spline_rows, splines_at};
+use lssflow_numerics::interpolate::Table;
 use lssflow_numerics::linalg::{
     Finish, cholesky, invert_lower, matmul, matmul_finished, solve_least_squares, symmetric_eigen,
 };
 use lssflow_numerics::polynomial::Basis;
 use lssflow_numerics::quadrature::{gauss_legendre, gauss_rule};
 use lssflow_numerics::random::Stream;
-use lssflow_numerics::simd;
 use lssflow_numerics::special::{beta_quantile, binomial_cdf, normal_cdf, normal_quantile};
+use lssflow_numerics::{simd, spline};
 use ndarray::Array2;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -72,12 +72,13 @@ proptest! {
     fn interpolation_follows_a_smooth_function(position in 8.0..52.0f64) {
         let wave = |position: f64| (0.2 * position).sin();
         let table = Table::new(0.0, 1.0, (0..60).map(|i| [wave(f64::from(i))]).collect());
-        let mut spline = Array2::from_shape_fn((1, 60), |(_, i)| wave(i as f64));
-        spline_rows(spline.view_mut());
+        let mut splines = Array2::from_shape_fn((2, 60), |(row, i)| (1 + row) as f64 * wave(i as f64));
+        spline::fit_rows(&mut splines);
         prop_assert!((table.at(position)[0] - wave(position)).abs() < 4e-5);
-        let positions = Array2::from_shape_fn((1, 11), |(_, i)| position + 0.1 * i as f64);
+        let positions = Array2::from_shape_fn((20, 8), |(row, i)| position + 0.1 * i as f64 - 0.05 * row as f64);
         let mut values = positions.clone();
-        splines_at(spline.view(), &mut values);
+        let weights = Array2::from_shape_fn((20, 2), |(row, i)| [1.0 - 2.0 * row as f64, row as f64][i]);
+        spline::blends_at(splines.view(), weights.view(), &mut values);
         prop_assert!(largest(values - positions.mapv(wave)) < 5e-6);
     }
 

@@ -6,12 +6,14 @@ pub(crate) mod profile;
 
 use std::f64::consts::{LN_10, PI};
 
-use lssflow_numerics::interpolate::{Table, spline_rows};
+use lssflow_numerics::interpolate::Table;
 use lssflow_numerics::simd::{dispatch, exp, ln};
-use ndarray::{Array2, ArrayView2, Axis};
+use lssflow_numerics::spline;
+use ndarray::{Array2, Axis};
 
 use crate::background::Background;
 use crate::growth::{Growth, LateUniverse};
+use crate::mesh::Mesh;
 use crate::power::{LinearPower, PowerGrid};
 use linear::{FIRST_LN_RADIUS, Filters, LN_RADIUS_STEP, RADII};
 use profile::{FIRST_LN_K, LN_K_STEP, NFW, NODES};
@@ -213,24 +215,24 @@ impl HmCode {
         [fitted, capped, plain]
     }
 
-    /// As [`crate::halofit::Halofit::power`], for rows at redshifts `z`.
-    pub fn power(
+    /// The non-linear Δ².
+    pub fn variance(
         &self,
-        (background, linear): (&Background, &LinearPower),
+        background: &Background,
+        linear: &LinearPower,
         feedback: Option<Feedback>,
-        z: &[f64],
-        weights: ArrayView2<f64>,
-        table: &mut Array2<f64>,
-    ) {
+        mesh: &Mesh,
+    ) -> Array2<f64> {
+        let Mesh { z, weights, .. } = *mesh;
         let (splines, stored) = (self.splines(background, linear, feedback), weights.ncols());
-        let Some(feedback) = feedback else { return linear.look_up(&splines, weights, table) };
+        let Some(feedback) = feedback else { return linear.sample(&splines, weights, mesh) };
         // The share of stars is capped at that of baryons. Each side of that kink is smooth in z.
         let [_, [today, rate], _] = feedback.fits();
         let kink = (baryon_share(background) / today).log10() / rate;
         let sided = Array2::from_shape_fn((z.len(), 2 * stored), |(row, column)| {
             if (z[row] > kink) == (column >= stored) { weights[[row, column % stored]] } else { 0.0 }
         });
-        linear.look_up(&splines, sided.view(), table);
+        linear.sample(&splines, sided.view(), mesh)
     }
 
     /// Spline coefficients of the non-linear ln Δ², laid out as the linear ones. With feedback, those
@@ -310,7 +312,7 @@ impl HmCode {
         if feedback.is_some() {
             table.append(Axis(0), capped.view()).expect("the same shape");
         }
-        spline_rows(table.view_mut());
+        spline::fit_rows(&mut table);
         table
     }
 }

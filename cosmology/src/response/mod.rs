@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::background::Background;
+use crate::mesh::Mesh;
 use crate::parameters::{Parameter, Point};
 use crate::{Error, Result};
 pub use table::Table;
@@ -169,6 +170,14 @@ impl Surface<'_> {
             }
         }
         Ok(())
+    }
+
+    /// S on a mesh, if it reaches that far.
+    pub fn on(&self, mesh: &Mesh) -> Result<Array2<f64>> {
+        let mut table = mesh.wavenumbers();
+        self.check_reach(mesh.ranges())?;
+        self.look_up(mesh.z, &mut table);
+        Ok(table)
     }
 
     /// Replaces each wavenumber in `table`, [redshift, any], by S. Past the ends, S keeps its last value.
