@@ -77,9 +77,9 @@ fn choose(
         chosen.insert(key);
         bytes -= entry.size;
         for object in &entry.objects {
-            let users = users.entry(object.digest).and_modify(|users| *users -= 1).or_default();
-            bytes -=
-                inventory.objects.get(&object.digest).filter(|_| *users == 0).map_or(0, |file| file.size);
+            if *users.entry(object.digest).and_modify(|users| *users -= 1).or_default() == 0 {
+                bytes -= inventory.objects.get(&object.digest).map_or(0, |file| file.size);
+            }
         }
     }
     chosen
@@ -98,11 +98,20 @@ impl Live {
         modified > self.now || self.journals.iter().any(|journal| modified >= journal.started)
     }
 
+    /// By its date now: one of them may have written it again since it was listed.
+    fn is_idle(&self, file: &File) -> bool {
+        fs::metadata(&file.path)
+            .and_then(|file| file.modified())
+            .is_ok_and(|modified| !self.may_own(modified))
+    }
+
+    fn is_running(&self, project: &Project) -> bool {
+        self.journals.iter().any(|journal| journal.is_of(project))
+    }
+
+    /// All that they may need.
     fn records(&self, inventory: &Inventory) -> HashSet<Digest> {
-        let projects = inventory
-            .projects
-            .iter()
-            .filter(|project| self.journals.iter().any(|journal| journal.is_of(project)));
+        let projects = inventory.projects.iter().filter(|project| self.is_running(project));
         let noted = self.journals.iter().flat_map(|journal| journal.keys.iter().copied());
         let recent = inventory.entries.iter().filter(|(_, entry)| self.may_own(entry.last_used));
         inventory.with_parts(projects.flat_map(Project::keys).chain(noted).chain(recent.map(|(key, _)| *key)))
@@ -126,14 +135,7 @@ impl Store {
             return Err(Error::DamagedProject(file.path.clone()));
         }
         let spared = live.records(&inventory);
-        let forgotten: Vec<Project> =
-            inventory.projects.extract_if(.., |project| policy.forget.contains(&project.file)).collect();
-        let is_forgotten = |journal: &mut Journal| {
-            !journal.is_live && forgotten.iter().any(|project| journal.is_of(project))
-        };
-        let mut doomed: Vec<PathBuf> =
-            inventory.journals.extract_if(.., is_forgotten).map(|journal| journal.path).collect();
-        doomed.extend(forgotten.iter().map(|project| self.path("projects", project.id())));
+        let mut doomed = self.forget(&policy.forget, &mut inventory);
 
         let chosen = choose(&inventory, policy, &spared, now);
         let needed_records = chosen.intersection(&inventory.needed()).count();
@@ -147,13 +149,8 @@ impl Store {
         }
         let used: HashSet<Digest> =
             inventory.entries.values().flat_map(|entry| &entry.objects).map(|object| object.digest).collect();
-        // A live run may have written an object again since it was listed.
-        let is_idle = |file: &File| {
-            fs::metadata(&file.path)
-                .and_then(|file| file.modified())
-                .is_ok_and(|modified| !live.may_own(modified))
-        };
-        for (_, file) in inventory.objects.extract_if(|digest, file| !used.contains(digest) && is_idle(file))
+        for (_, file) in
+            inventory.objects.extract_if(|digest, file| !used.contains(digest) && live.is_idle(file))
         {
             discard(&file.path)?;
             collected.objects += 1;
@@ -162,19 +159,38 @@ impl Store {
         collected.kept_bytes = inventory.total_bytes();
 
         doomed.extend(self.dangling(&inventory, &live)?);
-        let mut debris = files_in(&self.root.join("damaged"))?;
-        for folder in ["tmp", "logs"] {
-            debris.extend(files_in(&self.root.join(folder))?.into_iter().filter(is_idle));
-        }
+        let mut debris = self.debris(&live)?;
         debris.extend(
-            files_in(&self.root.join("leases"))?.into_iter().filter(|file| file.modified + 3 * SILENCE < now),
+            inventory.damaged_records.into_iter().map(|(_, file)| file).filter(|file| live.is_idle(file)),
         );
-        // The cache may be a folder that the user keeps other files in.
-        debris.retain(File::is_ours);
-        debris.extend(inventory.damaged_records.into_iter().map(|(_, file)| file).filter(is_idle));
         collected.freed_bytes += debris.iter().map(|file| file.size).sum::<u64>();
         doomed.iter().chain(debris.iter().map(|file| &file.path)).try_for_each(|path| discard(path))?;
         Ok(collected)
+    }
+
+    /// Takes the projects of some pipeline `files` out of the inventory, with their ended journals.
+    /// Returns the paths of both.
+    fn forget(&self, files: &[String], inventory: &mut Inventory) -> Vec<PathBuf> {
+        let projects: Vec<Project> =
+            inventory.projects.extract_if(.., |project| files.contains(&project.file)).collect();
+        let journals = inventory.journals.extract_if(.., |journal| {
+            !journal.is_live && projects.iter().any(|project| journal.is_of(project))
+        });
+        let filed = projects.iter().map(|project| self.path("projects", project.id()));
+        journals.map(|journal| journal.path).chain(filed).collect()
+    }
+
+    /// Files that were set aside, and the scratch files, logs and leases of runs that have ended.
+    fn debris(&self, live: &Live) -> Result<Vec<File>> {
+        let files = |folder: &str| files_in(&self.root.join(folder));
+        let mut debris = files("damaged")?;
+        for folder in ["tmp", "logs"] {
+            debris.extend(files(folder)?.into_iter().filter(|file| live.is_idle(file)));
+        }
+        debris.extend(files("leases")?.into_iter().filter(|file| file.modified + 3 * SILENCE < live.now));
+        // The cache may be a folder that the user keeps other files in.
+        debris.retain(File::is_ours);
+        Ok(debris)
     }
 
     /// Runs that start while this is held wait for it. A full disk may refuse it, and they then
@@ -191,17 +207,17 @@ impl Store {
 
     /// The bookmarks, projects and ended journals that point at nothing in the inventory.
     fn dangling(&self, inventory: &Inventory, live: &Live) -> Result<Vec<PathBuf>> {
-        let (is_present, mut paths) = (|key: Digest| inventory.entries.contains_key(&key), Vec::new());
-        for (_, file) in
-            self.filed_in("bookmarks")?.into_iter().filter(|(_, file)| !live.may_own(file.modified))
-        {
-            paths.extend((!read_bookmark(&file.path)?.is_some_and(is_present)).then_some(file.path));
+        let is_present = |key: Digest| inventory.entries.contains_key(&key);
+        let mut paths = Vec::new();
+        for (_, file) in self.filed_in("bookmarks")? {
+            if !live.may_own(file.modified) && !read_bookmark(&file.path)?.is_some_and(is_present) {
+                paths.push(file.path);
+            }
         }
-        let is_running = |project: &Project| live.journals.iter().any(|journal| journal.is_of(project));
         let projects = inventory
             .projects
             .iter()
-            .filter(|project| !is_running(project) && !project.keys().any(is_present));
+            .filter(|project| !live.is_running(project) && !project.keys().any(is_present));
         paths.extend(projects.map(|project| self.path("projects", project.id())));
         let journals = inventory
             .journals

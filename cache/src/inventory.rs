@@ -1,4 +1,4 @@
-//! All that a store holds, and a check of every byte of it.
+//! All that a store holds.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use rayon::prelude::*;
 use serde::de::IgnoredAny;
 
+use crate::scratch::SCRATCH_PREFIX;
 use crate::store::{Record, read_if_present, unseal};
 use crate::visit::Journal;
 use crate::{Digest, Object, Project, Result, Store, io_error};
@@ -33,7 +34,7 @@ impl File {
     /// Whether it is named by a digest, or is a write in progress.
     pub fn is_ours(&self) -> bool {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        name.starts_with(crate::holder::SCRATCH_PREFIX) || Digest::try_from(name).is_ok()
+        name.starts_with(SCRATCH_PREFIX) || Digest::try_from(name).is_ok()
     }
 }
 
@@ -46,17 +47,6 @@ pub struct Inventory {
     pub(crate) objects: HashMap<Digest, File>,
     pub(crate) damaged_records: Vec<(Digest, File)>,
     pub(crate) damaged_projects: Vec<(Digest, File)>,
-}
-
-#[derive(serde::Serialize)]
-pub struct Verified {
-    pub records: usize,
-    pub objects: usize,
-    pub bytes: u64,
-    /// Files that failed their check, and are now set aside.
-    pub damaged: Vec<PathBuf>,
-    /// Objects that a record lists and that were not there at all.
-    pub missing: Vec<Digest>,
 }
 
 /// The plain files directly in a folder. One that vanishes meanwhile is left out.
@@ -121,47 +111,6 @@ impl Store {
     /// The size of all objects.
     pub fn object_bytes(&self) -> Result<u64> {
         Ok(self.filed_in("objects")?.iter().map(|(_, file)| file.size).sum())
-    }
-
-    /// Reads everything, and sets aside what is damaged so that the next run recomputes it.
-    pub fn verify(&self) -> Result<Verified> {
-        let inventory = self.inventory()?;
-        let flawed = inventory.objects.par_iter().map(|(&digest, file)| {
-            Ok(read_if_present(&file.path)?
-                .filter(|bytes| Digest::of(bytes) != digest)
-                .map(|_| (digest, file)))
-        });
-        let mut flawed: Vec<(Digest, &File)> =
-            flawed.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        let sealed = inventory.damaged_records.iter().chain(&inventory.damaged_projects);
-        flawed.extend(sealed.map(|(digest, file)| (*digest, file)));
-        flawed.sort_by_key(|(digest, _)| *digest);
-        flawed.iter().try_for_each(|(digest, file)| self.set_aside(&file.path, *digest))?;
-
-        // A record without its objects is a miss anyway. Removing it lets the next check pass.
-        let lost: HashSet<Digest> = flawed.iter().map(|(digest, _)| *digest).collect();
-        let is_missing = |digest: &Digest| !inventory.objects.contains_key(digest);
-        let mut missing = Vec::new();
-        for (&key, entry) in &inventory.entries {
-            let digests = || entry.objects.iter().map(|object| object.digest);
-            let was_set_aside = |digest: &Digest| self.root.join("damaged").join(digest.to_string()).exists();
-            // A stage made here may link objects that are only in the remote.
-            if digests().any(|digest| lost.contains(&digest) || is_missing(&digest))
-                && self.lookup::<IgnoredAny>(key)?.is_none()
-                && fs::remove_file(self.path("records", key)).is_ok()
-            {
-                missing.extend(digests().filter(|digest| is_missing(digest) && !was_set_aside(digest)));
-            }
-        }
-        missing.sort();
-        missing.dedup();
-        Ok(Verified {
-            records: inventory.entries.len() + inventory.damaged_records.len(),
-            objects: inventory.objects.len(),
-            bytes: inventory.total_bytes(),
-            damaged: flawed.iter().map(|(_, file)| file.path.clone()).collect(),
-            missing,
-        })
     }
 }
 

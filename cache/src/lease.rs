@@ -9,7 +9,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::holder::{is_running, this_process, with_parent};
+use crate::holder::{is_running, this_process};
+use crate::scratch::with_parent;
 use crate::{Result, io_error};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);

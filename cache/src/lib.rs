@@ -10,7 +10,9 @@ mod holder;
 mod inventory;
 mod lease;
 mod remote;
+mod scratch;
 mod store;
+mod verify;
 mod visit;
 
 use std::io;
@@ -19,11 +21,12 @@ use std::path::{Path, PathBuf};
 pub use collect::{Collected, Policy};
 pub use digest::{Digest, Object};
 pub use disk::Disk;
-pub use holder::{remove_litter, write_atomically};
-pub use inventory::{Entry, Inventory, Verified};
+pub use inventory::{Entry, Inventory};
 pub use lease::{Lease, LeaseWaiter};
 pub use remote::{Remote, Transferred};
+pub use scratch::{remove_litter, write_atomically};
 pub use store::{Contents, Store};
+pub use verify::Verified;
 pub use visit::{Project, Visit};
 
 #[derive(Debug, thiserror::Error)]

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::holder::scratch_prefix;
+use crate::scratch::scratch_prefix;
 use crate::{Digest, Error, LeaseWaiter, Object, Remote, Result, io_error, write_atomically};
 
 pub(crate) const FORMAT: &str = "lssflow cache 1";
