@@ -77,22 +77,34 @@ impl Store {
         let project = Project { file, out, ..Project::default() };
         let project = self.project(project.id()).unwrap_or(project);
         let is_settled = !self.journals(SystemTime::now()).iter().any(|journal| journal.is_of(&project));
-        let journal = || {
-            self.create().ok()?;
-            let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_nanos();
-            let name = format!("{}+{}{now}", project.id(), this_process('+'));
-            let lease = LeaseWaiter::new(self.root.join("runs").join(name)).try_acquire().ok()??;
-            // The file system's clock, since that is what dates the objects.
-            let started = lease.file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-            (&*lease.file).write_all(format!("@{}\n", started.as_nanos()).as_bytes()).ok()?;
-            Some(lease)
-        };
-        let (journal, mut clean_up) = (journal(), self.clean_up_lease());
+        let journal = self.open_journal(&project.id().to_string(), stop);
+        Visit { store: self, project, is_settled, journal }
+    }
+
+    /// While this is held, a clean-up spares what is written. It is for work that belongs to no project.
+    pub(crate) fn shield_writes(&self) -> Option<Lease> {
+        self.open_journal("no-project", &AtomicBool::new(false))
+    }
+
+    /// Also waits for a clean-up that began without seeing it. `None` in a cache that cannot be written.
+    fn open_journal(&self, project: &str, stop: &AtomicBool) -> Option<Lease> {
+        let (journal, mut clean_up) = (self.create_journal(project), self.clean_up_lease());
         while clean_up.is_held() && !stop.load(Ordering::Relaxed) {
             std::thread::sleep(Duration::from_millis(20));
         }
         remove_litter(&self.root.join("tmp"));
-        Visit { store: self, project, is_settled, journal }
+        journal
+    }
+
+    fn create_journal(&self, project: &str) -> Option<Lease> {
+        self.create().ok()?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_nanos();
+        let name = format!("{project}+{}{now}", this_process('+'));
+        let lease = LeaseWaiter::new(self.root.join("runs").join(name)).try_acquire().ok()??;
+        // The file system's clock, since that is what dates the objects.
+        let started = lease.file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+        (&*lease.file).write_all(format!("@{}\n", started.as_nanos()).as_bytes()).ok()?;
+        Some(lease)
     }
 
     /// For work on behalf of a run that keeps its own journal.

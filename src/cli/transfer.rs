@@ -7,6 +7,7 @@ use crate::engine::cache::{Remote, Transferred};
 use crate::engine::{BadInput, Digest, Request, Store};
 use anyhow::Result;
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::cache::size;
 use super::progress::Display;
@@ -15,7 +16,7 @@ use super::{CacheOption, Study, pretty, print, registry};
 #[derive(Args)]
 pub struct Selection {
     /// s3://BUCKET/FOLDER, or a folder [default: --remote]
-    #[arg(value_name = "REMOTE")]
+    #[arg(value_name = "REMOTE", value_parser = NonEmptyStringValueParser::new())]
     address: Option<String>,
     /// Only the results of this pipeline [default: everything]
     #[arg(long, value_name = "FILE")]
@@ -30,8 +31,7 @@ pub struct Selection {
 
 impl Selection {
     fn remote(&self, options: &CacheOption, for_writing: bool) -> Result<Remote> {
-        let address = self.address.as_deref().or(options.remote()).filter(|address| !address.is_empty());
-        let address = address.ok_or_else(|| {
+        let address = self.address.as_deref().or(options.remote()).ok_or_else(|| {
             BadInput("name a remote, as in s3://BUCKET/FOLDER, or set LSSFLOW_REMOTE".into())
         })?;
         Ok(Remote::open(address, for_writing)?)
@@ -79,11 +79,7 @@ impl Selection {
         (display, json): (&Display, bool),
     ) -> Result<ExitCode> {
         let store = store.reading_through(Some(self.remote(options, false)?));
-        let stages = self.stages(&store)?;
-        // A clean-up spares what a run in progress writes.
-        let visit = store.visit(String::new(), String::new(), &false.into());
-        let fetched = store.pull(stages, &display.transfer())?;
-        visit.finish(&[], false, true)?;
+        let fetched = store.pull(self.stages(&store)?, &display.transfer())?;
         conclude("Pulled", &fetched, "the remote", json)
     }
 }

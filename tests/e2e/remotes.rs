@@ -134,4 +134,6 @@ fn a_wrong_remote_and_a_missing_slurm_are_named() {
     }
     assert_refused(&project, "run p.yaml --profile slurm.yaml", &["--executor slurm"]);
     assert_refused(&project, "cache pull", &["name a remote"]);
+    let empty = project.command("cache pull --remote later").arg("").output().unwrap();
+    assert_eq!(empty.status.code(), Some(2), "{empty:?}");
 }

@@ -12,6 +12,18 @@ const CREDENTIALS: [(Key, &str); 3] = [
     (Key::SecretAccessKey, "aws_secret_access_key"),
     (Key::Token, "aws_session_token"),
 ];
+/// Each says where a role's credentials are to be had.
+const ROLES: [(Key, &str); 3] = [
+    (Key::WebIdentityTokenFile, "aws_web_identity_token_file"),
+    (Key::ContainerCredentialsRelativeUri, "aws_container_credentials_relative_uri"),
+    (Key::ContainerCredentialsFullUri, "aws_container_credentials_full_uri"),
+];
+const PASSED_ON: [(Key, &str); 4] = [
+    (Key::RoleArn, "aws_role_arn"),
+    (Key::ContainerAuthorizationTokenFile, "aws_container_authorization_token_file"),
+    (Key::VirtualHostedStyleRequest, "aws_virtual_hosted_style_request"),
+    (Key::RequestPayer, "aws_request_payer"),
+];
 /// With the back-off below, they span about a minute.
 const ATTEMPTS: usize = 16;
 
@@ -48,6 +60,32 @@ fn profile(variable: Variables) -> Result<Vec<(String, String)>, String> {
     }
 }
 
+fn check_endpoint(endpoint: &str) -> Result<(), String> {
+    match url::Url::parse(endpoint) {
+        Ok(url)
+            if url.scheme().starts_with("http") && url.username().is_empty() && url.password().is_none() =>
+        {
+            Ok(())
+        }
+        _ => Err("the AWS endpoint must be http://HOST or https://HOST, with no keys in it".into()),
+    }
+}
+
+fn retries(variable: Variables) -> Result<RetryConfig, String> {
+    let attempts = variable("AWS_MAX_ATTEMPTS")
+        .map_or(Ok(ATTEMPTS), |text| text.parse())
+        .map_err(|_| "AWS_MAX_ATTEMPTS must be a whole number")?;
+    Ok(RetryConfig {
+        backoff: BackoffConfig {
+            init_backoff: Duration::from_millis(500),
+            max_backoff: Duration::from_secs(8),
+            base: 3.0,
+        },
+        max_retries: attempts.saturating_sub(1),
+        retry_timeout: Duration::from_secs(1200),
+    })
+}
+
 /// Also returns what must never be shown.
 pub fn settings(variable: Variables) -> Result<(AmazonS3Builder, Vec<String>), String> {
     // CI systems set a secret that is not available to nothing.
@@ -67,13 +105,7 @@ pub fn settings(variable: Variables) -> Result<(AmazonS3Builder, Vec<String>), S
         .into_iter()
         .find_map(from_shell)
         .or_else(|| from_file("endpoint_url"));
-    if let Some(endpoint) = &endpoint
-        && !url::Url::parse(endpoint).is_ok_and(|url| {
-            url.scheme().starts_with("http") && url.username().is_empty() && url.password().is_none()
-        })
-    {
-        return Err("the AWS endpoint must be http://HOST or https://HOST, with no keys in it".into());
-    }
+    endpoint.as_deref().map_or(Ok(()), check_endpoint)?;
     if secrets
         .iter()
         .any(|secret| !secret.chars().all(|character| character.is_ascii_graphic() || character == ' '))
@@ -81,53 +113,25 @@ pub fn settings(variable: Variables) -> Result<(AmazonS3Builder, Vec<String>), S
         return Err("the AWS keys have a character that is not printable ASCII".into());
     }
     let is_plain_http = endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http:"));
-    let roles = [
-        (Key::WebIdentityTokenFile, "aws_web_identity_token_file"),
-        (Key::ContainerCredentialsRelativeUri, "aws_container_credentials_relative_uri"),
-        (Key::ContainerCredentialsFullUri, "aws_container_credentials_full_uri"),
-    ];
     // A machine's own role is used only on request, since off EC2 that search ends in a long time-out.
-    let has_role = roles.iter().any(|(_, name)| from_shell(name).is_some())
+    let has_role = ROLES.iter().any(|(_, name)| from_shell(name).is_some())
         || variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("false"));
-    let others = [
-        (Key::RoleArn, "aws_role_arn"),
-        (Key::ContainerAuthorizationTokenFile, "aws_container_authorization_token_file"),
-        (Key::VirtualHostedStyleRequest, "aws_virtual_hosted_style_request"),
-        (Key::RequestPayer, "aws_request_payer"),
-    ];
+    let region =
+        ["aws_region", "aws_default_region"].into_iter().find_map(from_shell).or_else(|| from_file("region"));
     let chosen = [
-        (
-            Key::Region,
-            from_shell("aws_region")
-                .or_else(|| from_shell("aws_default_region"))
-                .or_else(|| from_file("region")),
-        ),
+        (Key::Region, region),
         (Key::Endpoint, endpoint),
         (Key::SkipSignature, Some((secrets.is_empty() && !has_role).to_string())),
         (Key::Client(ClientConfigKey::AllowHttp), Some(is_plain_http.to_string())),
         (Key::Client(ClientConfigKey::Timeout), Some("10min".into())),
     ];
-    let attempts = variable("AWS_MAX_ATTEMPTS")
-        .map_or(Ok(ATTEMPTS), |text| text.parse())
-        .map_err(|_| "AWS_MAX_ATTEMPTS must be a whole number")?;
-    let builder = AmazonS3Builder::new().with_retry(RetryConfig {
-        backoff: BackoffConfig {
-            init_backoff: Duration::from_millis(500),
-            max_backoff: Duration::from_secs(8),
-            base: 3.0,
-        },
-        max_retries: attempts.saturating_sub(1),
-        retry_timeout: Duration::from_secs(1200),
-    });
-    let all = roles
-        .into_iter()
-        .chain(others)
-        .map(|(key, name)| (key, from_shell(name)))
-        .chain(credentials)
-        .chain(chosen);
-    let builder = all
-        .filter_map(|(key, value)| Some((key, value?)))
-        .fold(builder, |builder, (key, value)| builder.with_config(key, value.trim()));
+    let mut builder = AmazonS3Builder::new().with_retry(retries(variable)?);
+    let passed_on = ROLES.into_iter().chain(PASSED_ON).map(|(key, name)| (key, from_shell(name)));
+    for (key, value) in passed_on.chain(credentials).chain(chosen) {
+        if let Some(value) = value {
+            builder = builder.with_config(key, value.trim());
+        }
+    }
     Ok((builder, secrets))
 }
 

@@ -21,66 +21,67 @@ pub struct Bucket {
     failure: OnceLock<String>,
 }
 
-fn between<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+/// The content of an XML element.
+fn element<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     Some(text.split_once(&format!("<{tag}>"))?.1.split_once(&format!("</{tag}>"))?.0)
 }
 
 /// S3's errors quote the request's signature and token, so only their code and message are kept.
 fn describe(error: &object_store::Error, secrets: &[String]) -> String {
     let mut text = error.to_string();
-    if let Some(code) = between(&text, "Code") {
-        text = format!("{code}: {}", between(&text, "Message").unwrap_or_default());
-    } else if let Some(cause) = std::iter::successors(error.source(), |&cause| cause.source()).last() {
-        text += &Some(format!(": {cause}")).filter(|cause| !text.contains(&cause[2..])).unwrap_or_default();
+    if let Some(code) = element(&text, "Code") {
+        text = format!("{code}: {}", element(&text, "Message").unwrap_or_default());
+    } else if let Some(cause) = std::iter::successors(error.source(), |&cause| cause.source()).last()
+        && !text.contains(&cause.to_string())
+    {
+        text += &format!(": {cause}");
     }
     secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"))
+}
+
+/// A store, and the secrets that its errors must not show.
+type Opened = (Box<dyn ObjectStore>, Vec<String>);
+
+/// `place` is `BUCKET` or `BUCKET/FOLDER`.
+fn open_s3(place: &str) -> std::result::Result<Opened, String> {
+    let (name, prefix) = place.split_once('/').unwrap_or((place, ""));
+    let prefix = object_store::path::Path::parse(prefix).map_err(|error| error.to_string())?;
+    let (builder, secrets) = aws::settings(&|name| std::env::var(name).ok())?;
+    let s3 = builder.with_bucket_name(name).build().map_err(|error| describe(&error, &secrets))?;
+    Ok((Box::new(PrefixStore::new(s3, prefix)), secrets))
+}
+
+fn open_folder(path: &str, for_writing: bool) -> std::result::Result<Opened, String> {
+    let found = if for_writing { std::fs::create_dir_all(path) } else { std::fs::read_dir(path).map(drop) };
+    found.map_err(|error| error.to_string())?;
+    let folder = LocalFileSystem::new_with_prefix(path).map_err(|error| error.to_string())?;
+    Ok((Box::new(folder), vec![]))
+}
+
+/// Whether what follows an address's scheme has a query, a user or a port.
+fn may_hold_keys(place: &str) -> bool {
+    place.contains('?') || place.split('/').next().is_some_and(|host| host.contains(['@', ':']))
 }
 
 impl Bucket {
     /// A folder is made only if it is `for_writing`.
     pub fn open(address: &str, for_writing: bool) -> Result<Self> {
         let refuse = |cause: String| Error::Remote { address: address.into(), cause };
-        let (store, secrets): (Box<dyn ObjectStore>, _) = match address.split_once("://") {
-            Some((_, rest))
-                if rest.contains(['?'])
-                    || rest.split('/').next().is_some_and(|host| host.contains(['@', ':'])) =>
+        let opened = match address.split_once("://") {
+            Some((_, place)) if may_hold_keys(place) => {
+                let cause = "write it as s3://BUCKET/FOLDER. Keys and the server go in the AWS settings, \
+                             such as AWS_ENDPOINT_URL";
+                return Err(Error::Remote { address: "address".into(), cause: cause.into() });
+            }
+            Some((scheme, place))
+                if scheme.eq_ignore_ascii_case("s3") && !place.starts_with('/') && !place.is_empty() =>
             {
-                return Err(Error::Remote {
-                    address: "address".into(),
-                    cause: "write it as s3://BUCKET/FOLDER. Keys and the server go in the AWS settings, such as AWS_ENDPOINT_URL".into(),
-                });
+                open_s3(place)
             }
-            Some((scheme, rest))
-                if scheme.eq_ignore_ascii_case("s3") && !rest.starts_with('/') && !rest.is_empty() =>
-            {
-                let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-                let prefix =
-                    object_store::path::Path::parse(prefix).map_err(|error| refuse(error.to_string()))?;
-                let (builder, secrets) = aws::settings(&|name| std::env::var(name).ok()).map_err(refuse)?;
-
-                let s3 = builder
-                    .with_bucket_name(name)
-                    .build()
-                    .map_err(|error| refuse(describe(&error, &secrets)))?;
-                (Box::new(PrefixStore::new(s3, prefix)), secrets)
-            }
-            Some(_) => return Err(refuse("a remote is s3://BUCKET/FOLDER, or the path of a folder".into())),
-            None => {
-                let found = if for_writing {
-                    std::fs::create_dir_all(address)
-                } else {
-                    std::fs::read_dir(address).map(drop)
-                };
-                found.map_err(|error| refuse(error.to_string()))?;
-                (
-                    Box::new(
-                        LocalFileSystem::new_with_prefix(address)
-                            .map_err(|error| refuse(error.to_string()))?,
-                    ),
-                    vec![],
-                )
-            }
+            Some(_) => Err("a remote is s3://BUCKET/FOLDER, or the path of a folder".into()),
+            None => open_folder(address, for_writing),
         };
+        let (store, secrets) = opened.map_err(refuse)?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         Ok(Self {
             address: address.into(),

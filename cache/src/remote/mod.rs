@@ -38,8 +38,8 @@ struct Known {
 impl Remote {
     /// Makes contact, so that wrong credentials show before any work.
     pub fn open(address: &str, for_writing: bool) -> Result<Self> {
-        let (bucket, refuse) =
-            (Bucket::open(address, for_writing)?, |cause| Error::Remote { address: address.into(), cause });
+        let bucket = Bucket::open(address, for_writing)?;
+        let refuse = |cause| Error::Remote { address: address.into(), cause };
         match bucket.get("format", 1000)?.map(|text| String::from_utf8_lossy(&text).trim().to_owned()) {
             Some(found) if found == FORMAT => {}
             Some(found) => {
@@ -129,17 +129,19 @@ impl Store {
         keys.into_iter().try_for_each(|key| self.adopt(remote, key).map(drop))
     }
 
-    /// Whether a record is here with all its objects.
-    fn is_whole(&self, key: Digest) -> Result<bool> {
-        self.record::<IgnoredAny>(key)?.map_or(Ok(false), |record| {
-            Ok(self.lacking(&record.objects, &mut Default::default())?.is_empty())
-        })
+    fn holds_all(&self, objects: &[Object]) -> Result<bool> {
+        Ok(self.lacking(objects, &mut Default::default())?.is_empty())
     }
 
-    /// Whether it did.
+    /// Whether a record is here with all its objects.
+    fn is_whole(&self, key: Digest) -> Result<bool> {
+        self.record::<IgnoredAny>(key)?.map_or(Ok(false), |record| self.holds_all(&record.objects))
+    }
+
+    /// Files the remote's record if its objects are here and ours is not whole. Says whether it did.
     fn adopt(&self, remote: &Remote, key: Digest) -> Result<bool> {
         let Some((record, bytes)) = remote.record::<IgnoredAny>(key)? else { return Ok(false) };
-        if self.is_whole(key)? || !self.lacking(&record.objects, &mut Default::default())?.is_empty() {
+        if self.is_whole(key)? || !self.holds_all(&record.objects)? {
             return Ok(false);
         }
         self.write(&self.path("records", key), &bytes).map(|()| true)

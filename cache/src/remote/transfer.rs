@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use super::MOST_RECORD_BYTES;
+use super::{MOST_RECORD_BYTES, Remote};
 use crate::store::{Record, name_of, read_if_present};
 use crate::{Digest, Error, Object, Result, Store};
 
@@ -31,8 +31,8 @@ impl Transferred {
         progress: Progress,
         copy: impl Fn(&Object) -> Result<bool> + Sync,
     ) -> Result<Self> {
-        let (total, done) =
-            (objects.iter().fold(0, |sum: u64, object| sum.saturating_add(object.size)), AtomicU64::new(0));
+        let total = objects.iter().fold(0, |sum: u64, object| sum.saturating_add(object.size));
+        let done = AtomicU64::new(0);
         let ends = Vec::from_iter(objects).into_par_iter().with_max_len(1).map(|object| {
             let end = match copy(&object) {
                 Err(Error::Damaged(_)) => None,
@@ -47,8 +47,8 @@ impl Transferred {
                 None => _ = transferred.damaged.insert(object.digest),
                 Some(false) => {}
                 Some(true) => {
-                    (transferred.objects, transferred.bytes) =
-                        (transferred.objects + 1, transferred.bytes + object.size)
+                    transferred.objects += 1;
+                    transferred.bytes += object.size;
                 }
             }
         }
@@ -58,6 +58,24 @@ impl Transferred {
 
 fn count(copied: impl ParallelIterator<Item = Result<bool>>) -> Result<usize> {
     copied.map(|copied| copied.map(usize::from)).sum()
+}
+
+impl Remote {
+    /// `None` for one that is missing or damaged.
+    fn records(&self, keys: &BTreeSet<Digest>) -> Result<Vec<(Digest, Option<Record<IgnoredAny>>)>> {
+        keys.par_iter().map(|&key| Ok((key, self.record(key)?.map(|(record, _)| record)))).collect()
+    }
+
+    fn with_parts(&self, stages: &[Digest]) -> Result<BTreeSet<Digest>> {
+        let stages: BTreeSet<Digest> = stages.iter().copied().collect();
+        let records = self.records(&stages)?.into_iter().filter_map(|(_, record)| record);
+        Ok(records.flat_map(|record| record.parts).chain(stages).collect())
+    }
+
+    fn all_keys(&self) -> Result<BTreeSet<Digest>> {
+        let names = self.bucket.list("records", usize::MAX)?.into_iter();
+        Ok(names.filter_map(|name| name.strip_prefix("records/")?.replace('/', "").try_into().ok()).collect())
+    }
 }
 
 impl Store {
@@ -75,59 +93,49 @@ impl Store {
                 }
                 remote.bucket.put(&name_of("objects", object.digest), self.get(object)?).map(|()| true)
             })?;
-            let records = count(keys.par_iter().map(|&key| {
-                let (name, bytes) = (
-                    name_of("records", key),
-                    read_if_present(&self.path("records", key))?.unwrap_or_default(),
-                );
-                let is_sound = |bytes: &[u8]| {
-                    let record = Record::<IgnoredAny>::parse(key, bytes);
-                    record.is_some_and(|record| {
-                        record.objects.iter().all(|object| !sent.damaged.contains(&object.digest))
-                    })
-                };
-                // The first record published wins.
-                if !is_sound(&bytes)
-                    || (!force
-                        && remote.bucket.get(&name, MOST_RECORD_BYTES)?.is_some_and(|old| is_sound(&old)))
-                {
-                    return Ok(false);
-                }
-                remote.bucket.put(&name, bytes).map(|()| true)
-            }))?;
+            let records =
+                count(keys.par_iter().map(|&key| self.push_record(remote, key, &sent.damaged, force)))?;
             Ok(Transferred { records, ..sent })
         })
+    }
+
+    /// Says whether it was sent. One that lists a `damaged` object is not.
+    fn push_record(
+        &self,
+        remote: &Remote,
+        key: Digest,
+        damaged: &BTreeSet<Digest>,
+        force: bool,
+    ) -> Result<bool> {
+        let is_sound = |bytes: &[u8]| {
+            Record::<IgnoredAny>::parse(key, bytes)
+                .is_some_and(|record| record.objects.iter().all(|object| !damaged.contains(&object.digest)))
+        };
+        let Some(bytes) = read_if_present(&self.path("records", key))?.filter(|bytes| is_sound(bytes)) else {
+            return Ok(false);
+        };
+        let name = name_of("records", key);
+        // The first record published wins.
+        if !force && remote.bucket.get(&name, MOST_RECORD_BYTES)?.is_some_and(|old| is_sound(&old)) {
+            return Ok(false);
+        }
+        remote.bucket.put(&name, bytes).map(|()| true)
     }
 
     /// Copies from the remote the records of some `stages` and their parts, or else all.
     pub fn pull(&self, stages: Option<Vec<Digest>>, progress: Progress) -> Result<Transferred> {
         let Some(remote) = &self.remote else { return Ok(Transferred::default()) };
-        let fetch = |keys: &BTreeSet<Digest>| {
-            keys.par_iter()
-                .map(|&key| Ok((key, remote.record::<IgnoredAny>(key)?.map(|found| found.0))))
-                .collect::<Result<Vec<_>>>()
-        };
+        let _shield = self.shield_writes();
         remote.requests.install(|| {
             let keys = match &stages {
-                Some(stages) => {
-                    let parts = fetch(&stages.iter().copied().collect())?
-                        .into_iter()
-                        .filter_map(|(_, record)| record)
-                        .flat_map(|record| record.parts);
-                    parts.chain(stages.iter().copied()).collect()
-                }
-                None => {
-                    let names = remote.bucket.list("records", usize::MAX)?.into_iter();
-                    names
-                        .filter_map(|name| name.strip_prefix("records/")?.replace('/', "").try_into().ok())
-                        .collect()
-                }
+                Some(stages) => remote.with_parts(stages)?,
+                None => remote.all_keys()?,
             };
             let (mut objects, mut damaged) = (BTreeSet::new(), Vec::new());
-            for (key, record) in fetch(&keys)? {
+            for (key, record) in remote.records(&keys)? {
                 match record {
                     _ if self.is_whole(key)? => {}
-                    Some(record) => objects.extend(self.lacking(&record.objects, &mut Default::default())?),
+                    Some(record) => objects.extend(record.objects),
                     None if stages.is_none() => damaged.push(key),
                     // A stage made here may link objects that are only there.
                     None => objects.extend(
