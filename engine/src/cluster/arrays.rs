@@ -1,7 +1,7 @@
 //! The job arrays that a run follows: its own, and those of earlier runs that have work which it needs.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lssflow_cache::{Digest, Lease, LeaseWaiter, Store};
@@ -95,10 +95,7 @@ impl<'a> Arrays<'a> {
 
     /// Returns the job's number.
     pub fn submit(&mut self, order: Order, resources: &Resources) -> Result<String> {
-        let name = format!(
-            "lssflow-{:.16}",
-            crate::digest_of(&(&order.tasks, SystemTime::now(), std::process::id()))
-        );
+        let name = order.new_job_name();
         let array = Array::new(self.store, &name, order.tasks.iter().cloned().enumerate())?;
         let submitted = array
             .folder

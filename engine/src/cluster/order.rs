@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context as _, Result};
 use lssflow_cache::{Digest, Store, write_atomically};
@@ -13,6 +14,8 @@ use crate::document::Texts;
 use crate::fingerprint::Fingerprint;
 
 const FILE: &str = "order.json";
+const JOB_PREFIX: &str = "lssflow-";
+const JOB_DIGITS: usize = 16;
 
 /// A part of a stage or, with the stage's own key, all of it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -55,6 +58,19 @@ pub(crate) struct Order {
     pub tasks: Vec<Vec<Unit>>,
 }
 
+impl Order {
+    /// A name that no other job has had.
+    pub fn new_job_name(&self) -> String {
+        let id = crate::digest_of(&(&self.tasks, SystemTime::now(), std::process::id()));
+        format!("{JOB_PREFIX}{id:.JOB_DIGITS$}")
+    }
+}
+
+fn is_job_name(name: &str) -> bool {
+    name.strip_prefix(JOB_PREFIX)
+        .is_some_and(|id| id.len() == JOB_DIGITS && id.chars().all(|digit| digit.is_ascii_hexdigit()))
+}
+
 /// Why a stage stopped. Unlike a task's death, it would happen again.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Failure {
@@ -79,17 +95,12 @@ impl Folder {
         Ok(Self(std::path::absolute(store.root().join("jobs").join(name))?))
     }
 
+    /// The name of every job. The cache may be a folder that the user keeps other files in.
     pub fn all(store: &Store) -> Vec<String> {
-        let names = fs::read_dir(store.root().join("jobs"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().into_string().ok());
-        names
-            .filter(|name| {
-                name.strip_prefix("lssflow-")
-                    .is_some_and(|id| id.chars().all(|digit| digit.is_ascii_hexdigit()))
-            })
+        let entries = fs::read_dir(store.root().join("jobs")).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| is_job_name(name))
             .collect()
     }
 
@@ -129,5 +140,19 @@ impl Folder {
 
     pub fn remove(&self) {
         fs::remove_dir_all(&self.0).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A job's folder is removed with all that it holds.
+    #[test]
+    fn a_folder_of_the_users_is_not_taken_for_a_job() {
+        assert!(is_job_name("lssflow-0123456789abcdef"));
+        for name in ["lssflow-", "lssflow-1", "lssflow-2024", "lssflow-notes-from-march"] {
+            assert!(!is_job_name(name), "{name}");
+        }
     }
 }
