@@ -1,7 +1,7 @@
 //! What a running stage can do: read inputs and hand over results.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,8 +10,9 @@ use anyhow::{Context as _, Result};
 use lssflow_cache::{Digest, Object, Store, Visit};
 
 use crate::cluster::{Deferral, Role};
-use crate::parts::Claims;
-use crate::{Artefact, Headline, Need, Node, Observer, Outcome, Pipeline, Prospect, Stored, Writer};
+use crate::parts::{Claims, Tally};
+use crate::plan::Wired;
+use crate::{Artefact, Headline, Need, Node, Observer, Outcome, Prospect, Stored, Writer};
 
 /// The user asked to stop. Finished parts are kept.
 #[derive(Debug)]
@@ -24,12 +25,6 @@ impl std::fmt::Display for Interrupted {
 }
 
 impl std::error::Error for Interrupted {}
-
-pub(crate) struct Input<'a> {
-    pub artefact: &'static str,
-    pub producer: &'a Node,
-    pub prospect: &'a Prospect,
-}
 
 /// A stage that the running one depends on.
 pub struct Ancestor<'a> {
@@ -50,24 +45,17 @@ pub struct Context<'a> {
     pub(crate) visit: &'a Visit<'a>,
     pub(crate) claims: &'a Claims,
     pub(crate) role: Role<'a>,
-    pub(crate) node: &'a Node,
+    pub(crate) stage: &'a Wired<'a>,
+    pub(crate) label: String,
     pub(crate) key: Digest,
     /// Once set, the stage's turn is over, whatever it returns.
     pub(crate) deferral: OnceLock<Deferral>,
     /// Whether it has stored something of its own for parts to read. On another CPU, their keys may differ.
     pub(crate) has_kept: AtomicBool,
-    pub(crate) stage: &'a str,
-    pub(crate) pipeline: &'a Pipeline,
-    pub(crate) inputs: Vec<Input<'a>>,
-    pub(crate) wanted_exports: Option<&'a [String]>,
     pub(crate) observer: &'a dyn Observer,
     pub(crate) stop: &'a AtomicBool,
     pub(crate) outcome: Mutex<Outcome>,
-    pub(crate) part_keys: Mutex<BTreeSet<Digest>>,
-    /// How many parts were computed, and how many found in the cache.
-    pub(crate) parts: [AtomicU64; 2],
-    /// What the cached parts once took.
-    pub(crate) reused_microseconds: AtomicU64,
+    pub(crate) tally: Tally,
 }
 
 impl Context<'_> {
@@ -75,12 +63,17 @@ impl Context<'_> {
         self.outcome.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The stages that give it an artefact.
+    fn producers(&self, artefact: &'static str) -> impl Iterator<Item = (&Node, &Prospect)> {
+        let inputs = self.stage.inputs().filter(move |(need, ..)| need.artefact == artefact);
+        inputs.map(|(_, producer, prospect)| (producer, prospect))
+    }
+
     /// Each input of a type, not yet read, with the name of the stage that made it.
     fn all<T: Artefact>(&self) -> impl Iterator<Item = (&str, Stored<T>)> {
-        self.inputs
-            .iter()
-            .filter(|input| input.artefact == T::NAME)
-            .filter_map(|input| Some((input.producer.name.as_str(), input.prospect.outcome()?.artefact()?)))
+        self.producers(T::NAME).filter_map(|(producer, prospect)| {
+            Some((producer.name.as_str(), prospect.outcome()?.artefact()?))
+        })
     }
 
     /// An input, not yet read.
@@ -106,27 +99,24 @@ impl Context<'_> {
 
     /// For [`crate::Need::EXPORTS`]: each file, as `<stage>/<name>`.
     pub fn exports(&self) -> Vec<(String, Object)> {
-        let inputs = self.inputs.iter().filter(|input| input.artefact == Need::EXPORTS.artefact);
-        let exports = |input: &Input| {
-            Some(input.prospect.outcome()?.exports_of(&input.producer.name, self.wanted_exports))
-        };
-        inputs.filter_map(exports).flatten().collect()
+        let wanted = self.stage.node.job.wanted_exports.as_deref();
+        self.producers(Need::EXPORTS.artefact)
+            .filter_map(|(producer, prospect)| Some(prospect.outcome()?.exports_of(&producer.name, wanted)))
+            .flatten()
+            .collect()
     }
 
     /// For [`crate::Need::LINEAGE`]: every stage behind this one, in pipeline order.
     pub fn lineage(&self) -> Vec<Ancestor<'_>> {
-        let inputs = self.inputs.iter().filter(|input| input.artefact == Need::LINEAGE.artefact);
-        let ancestors = inputs
-            .filter_map(|input| Some((input.producer, input.prospect.record.as_deref()?)))
+        let nodes = &self.stage.pipeline.nodes;
+        let ancestors = self
+            .producers(Need::LINEAGE.artefact)
+            .filter_map(|(producer, prospect)| Some((producer, prospect.record.as_deref()?)))
             .map(|(producer, record)| Ancestor {
                 name: &producer.name,
                 kind: producer.kind,
-                reads: producer
-                    .inputs
-                    .iter()
-                    .map(|&(_, index)| self.pipeline.nodes[index].name.as_str())
-                    .collect(),
-                settings: producer.job.fingerprint.settings(),
+                reads: producer.inputs.iter().map(|&(_, index)| nodes[index].name.as_str()).collect(),
+                settings: producer.settings(),
                 notes: &record.outcome.notes,
                 failed_check: record.outcome.failed_check.as_deref(),
                 seconds: record.seconds,
@@ -136,8 +126,7 @@ impl Context<'_> {
 
     /// For [`crate::Need::SWEEP`]: every stage of every variant, and how it ended.
     pub fn sweep(&self) -> impl Iterator<Item = (&Node, &Prospect)> {
-        let inputs = self.inputs.iter().filter(|input| input.artefact == Need::SWEEP.artefact);
-        inputs.map(|input| (input.producer, input.prospect))
+        self.producers(Need::SWEEP.artefact)
     }
 
     /// Hands an artefact to later stages, and exports its files.
@@ -191,7 +180,7 @@ impl Context<'_> {
 
     /// Reports progress. Fails once the user has asked to stop.
     pub fn progress(&self, activity: &str, done: usize, total: usize) -> Result<()> {
-        self.observer.progress(self.stage, activity, done as u64, total as u64);
+        self.observer.progress(&self.label, activity, done as u64, total as u64);
         self.check_stop()
     }
 

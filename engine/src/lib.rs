@@ -16,6 +16,7 @@ mod parts;
 mod pipeline;
 mod plan;
 mod process;
+mod queue;
 mod report;
 mod scheduler;
 pub mod schema;

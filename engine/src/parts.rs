@@ -1,7 +1,7 @@
 //! Computes the parts that a stage asks for, each once however many stages ask at the same time.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::artefact::Files;
-use crate::cluster::{Deferral, Place, Role};
+use crate::cluster::{Cluster, Deferral, Place, Role};
 use crate::fingerprint::Packed;
 use crate::{Artefact, Context, Footprint, Part, Stored, Writer};
 
@@ -22,6 +22,23 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 struct PartRecord {
     files: Files,
     microseconds: u64,
+}
+
+/// The parts that one stage has asked for.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub keys: Mutex<BTreeSet<Digest>>,
+    pub computed: AtomicU64,
+    pub cached: AtomicU64,
+    /// What the cached ones once took.
+    pub reused_microseconds: AtomicU64,
+}
+
+/// A part that was not in the cache, and the place for its result.
+struct Missing<'a, P> {
+    part: &'a P,
+    key: Digest,
+    files: &'a mut Option<Files>,
 }
 
 /// The parts that this run is computing now.
@@ -66,25 +83,20 @@ impl Context<'_> {
     }
 
     fn cached_part(&self, kind: &str, key: Digest) -> Result<Option<Files>> {
-        Ok(self.store.lookup(key)?.map(|PartRecord { files, microseconds }| {
-            let is_new = self.learn(kind, microseconds, |computed| computed.get(&key) == Some(&self.key));
-            self.parts[usize::from(!is_new)].fetch_add(1, Relaxed);
-            self.reused_microseconds.fetch_add(if is_new { 0 } else { microseconds }, Relaxed);
-            files
-        }))
-    }
-
-    /// Tells a cluster's submitter how long a part took, and lets `consult` see which ones this run has computed.
-    fn learn(
-        &self,
-        kind: &str,
-        microseconds: u64,
-        consult: impl FnOnce(&mut HashMap<Digest, Digest>) -> bool,
-    ) -> bool {
-        let Role::Submitter(cluster) = self.role else { return false };
-        let mut known = cluster.known();
-        known.seconds.insert(kind.into(), 1e-6 * microseconds as f64);
-        consult(&mut known.computed)
+        let Some(PartRecord { files, microseconds }) = self.store.lookup(key)? else { return Ok(None) };
+        let mut is_from_this_run = false;
+        if let Role::Submitter(cluster) = self.role {
+            let mut known = cluster.known();
+            known.seconds.insert(kind.into(), 1e-6 * microseconds as f64);
+            is_from_this_run = known.computed.get(&key) == Some(&self.key);
+        }
+        if is_from_this_run {
+            self.tally.computed.fetch_add(1, Relaxed);
+        } else {
+            self.tally.cached.fetch_add(1, Relaxed);
+            self.tally.reused_microseconds.fetch_add(microseconds, Relaxed);
+        }
+        Ok(Some(files))
     }
 
     fn defer<T>(&self, deferral: Deferral) -> Result<T> {
@@ -101,8 +113,12 @@ impl Context<'_> {
         let contents =
             Contents { kind: P::KIND, objects: record.files.values().copied().collect(), parts: vec![] };
         self.store.publish(key, contents, &record)?;
-        self.parts[0].fetch_add(1, Relaxed);
-        self.learn(P::KIND, record.microseconds, |computed| computed.insert(key, self.key).is_some());
+        self.tally.computed.fetch_add(1, Relaxed);
+        if let Role::Submitter(cluster) = self.role {
+            let mut known = cluster.known();
+            known.seconds.insert(P::KIND.into(), 1e-6 * record.microseconds as f64);
+            known.computed.insert(key, self.key);
+        }
         Ok(record.files)
     }
 
@@ -126,27 +142,17 @@ impl Context<'_> {
             return self.defer(Deferral { class: P::KIND.into(), keys: vec![] });
         }
         self.visit.note(keys.iter().copied());
-        self.part_keys.lock().unwrap_or_else(PoisonError::into_inner).extend(&keys);
+        self.tally.keys.lock().unwrap_or_else(PoisonError::into_inner).extend(&keys);
         let mut found: Vec<Option<Files>> =
             keys.par_iter().map(|&key| self.cached_part(P::KIND, key)).collect::<Result<_>>()?;
-        let mut missing: Vec<_> =
-            found.iter_mut().zip(parts.iter().zip(keys)).filter(|(files, _)| files.is_none()).collect();
-        let bytes = missing.iter().map(|(_, (part, _))| part.bytes()).sum();
+        let all =
+            parts.iter().zip(keys).zip(&mut found).map(|((part, key), files)| Missing { part, key, files });
+        let mut missing: Vec<Missing<P>> = all.filter(|part| part.files.is_none()).collect();
+        let bytes = missing.iter().map(|missing| missing.part.bytes()).sum();
         Footprint { cache: bytes, results: 0 }.check(self.store, None, || Ok(0))?;
 
         match role {
-            Role::Submitter(cluster) if !missing.is_empty() => {
-                let is_untimed = !cluster.known().seconds.contains_key(P::KIND);
-                if is_untimed && !P::RUNS_USERS_CODE && cluster.profile.of(self.node).place == Place::Auto {
-                    let (files, (part, key)) = missing.remove(0);
-                    *files = Some(self.obtain_part(part, key)?);
-                }
-                if let Some(deferral) =
-                    cluster.parts(self.node, P::KIND, missing.iter().map(|(_, (_, key))| *key))
-                {
-                    return self.defer(deferral);
-                }
-            }
+            Role::Submitter(cluster) if !missing.is_empty() => self.offer_to(cluster, &mut missing)?,
             Role::Task(_) => ensure!(
                 missing.is_empty(),
                 "on this node the stage asks for other {} than on the submitter; give it `place: whole` in the profile",
@@ -154,20 +160,41 @@ impl Context<'_> {
             ),
             _ => {}
         }
+        self.compute_here(missing, progress)?;
+        Ok(found.into_iter().flatten().map(Stored::new).collect())
+    }
+
+    /// Ends the stage's turn if the parts are worth sending. It may first compute one, to time it.
+    fn offer_to<P: Part>(&self, cluster: &Cluster, missing: &mut Vec<Missing<P>>) -> Result<()> {
+        let node = self.stage.node;
+        let is_untimed = !cluster.known().seconds.contains_key(P::KIND);
+        if is_untimed && !P::RUNS_USERS_CODE && cluster.profile.of(node).place == Place::Auto {
+            let Missing { part, key, files } = missing.remove(0);
+            *files = Some(self.obtain_part(part, key)?);
+        }
+        let deferral = cluster.parts(node, P::KIND, missing.iter().map(|missing| missing.key));
+        deferral.map_or(Ok(()), |deferral| self.defer(deferral))
+    }
+
+    fn compute_here<P: Part>(
+        &self,
+        mut missing: Vec<Missing<P>>,
+        progress: impl Fn(usize, usize) -> Result<()> + Sync,
+    ) -> Result<()> {
         let (total, done) = (missing.len(), AtomicUsize::new(0));
         progress(0, total)?;
-        let obtain = |files: &mut Option<Files>, part: &P, key: Digest| {
-            *files = Some(self.obtain_part(part, key)?);
+        let obtain = |missing: &mut Missing<P>| {
+            *missing.files = Some(self.obtain_part(missing.part, missing.key)?);
             progress(done.fetch_add(1, Relaxed) + 1, total)
         };
-        missing.par_iter_mut().with_max_len(1).try_for_each(|(files, (part, key))| {
-            self.claims.claim(*key, Duration::ZERO).map_or(Ok(()), |_claim| obtain(files, part, *key))
+        missing.par_iter_mut().with_max_len(1).try_for_each(|missing| {
+            self.claims.claim(missing.key, Duration::ZERO).map_or(Ok(()), |_claim| obtain(missing))
         })?;
         // What is left was in another stage's hands.
-        for (files, (part, key)) in missing.into_iter().filter(|(files, _)| files.is_none()) {
-            let _claim = self.claims.claim(key, LONGEST_WAIT);
-            obtain(files, part, key)?;
+        for missing in missing.iter_mut().filter(|missing| missing.files.is_none()) {
+            let _claim = self.claims.claim(missing.key, LONGEST_WAIT);
+            obtain(missing)?;
         }
-        Ok(found.into_iter().flatten().map(Stored::new).collect())
+        Ok(())
     }
 }

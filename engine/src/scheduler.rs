@@ -1,7 +1,7 @@
 //! Runs a graph. Stages whose inputs are ready run side by side, all on one pool of threads, and
 //! those with the same key run once.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{OnceLock, mpsc};
@@ -14,6 +14,7 @@ use rayon::ThreadPool;
 use crate::cluster::{Dispatcher, Role};
 use crate::parts::Claims;
 use crate::plan::Wired;
+use crate::queue::Queue;
 use crate::settle::{Ending, Turn};
 use crate::{Footprint, Interrupted, Observer, Pipeline, Plan, Prospect, Report, Status, export};
 
@@ -42,48 +43,6 @@ pub(crate) struct Scheduler<'a> {
     pub selected: &'a [bool],
     /// The text of each variant's pipeline file, by its name.
     pub variant_files: &'a [(String, String)],
-}
-
-/// Which stages are ready, and which wait for what.
-struct Queue {
-    ready: BTreeSet<usize>,
-    /// How many of each stage's inputs have yet to end.
-    waiting: Vec<usize>,
-    readers: Vec<Vec<usize>>,
-    /// For each key in progress, the other stages that have it.
-    twins: HashMap<Digest, Vec<usize>>,
-    /// The first stage that ended with each key.
-    firsts: HashMap<Digest, usize>,
-}
-
-impl Queue {
-    fn new(pipeline: &Pipeline, selected: &[bool]) -> Self {
-        let waiting: Vec<usize> = pipeline.nodes.iter().map(|node| node.inputs.len()).collect();
-        let mut readers = vec![vec![]; waiting.len()];
-        for (index, node) in pipeline.nodes.iter().enumerate().filter(|(index, _)| selected[*index]) {
-            node.inputs.iter().for_each(|&(_, producer)| readers[producer].push(index));
-        }
-        let ready = (0..waiting.len()).filter(|&index| selected[index] && waiting[index] == 0).collect();
-        Self { ready, waiting, readers, twins: HashMap::new(), firsts: HashMap::new() }
-    }
-
-    /// A stage that waited for a cluster starts again, and its twins queue up behind it.
-    fn resume(&mut self, (index, key): (usize, Digest)) {
-        self.ready.extend(self.twins.remove(&key).into_iter().flatten().chain([index]));
-    }
-
-    fn end(&mut self, index: usize, ending: &Ending) {
-        if let Some(key) = ending.report.key {
-            self.ready.extend(self.twins.remove(&key).into_iter().flatten());
-            if ending.speaks_for_twins {
-                self.firsts.entry(key).or_insert(index);
-            }
-        }
-        for &reader in &self.readers[index] {
-            self.waiting[reader] -= 1;
-            self.ready.extend((self.waiting[reader] == 0).then_some(reader));
-        }
-    }
 }
 
 impl Scheduler<'_> {
@@ -115,7 +74,7 @@ impl Scheduler<'_> {
     }
 
     fn pass(&self, reports: &mut [Report], damaged: &mut HashSet<Digest>) -> Result<Plan> {
-        let (run, nodes, known_damage) = (&self.run, &self.pipeline.nodes, damaged.len());
+        let (run, known_damage) = (&self.run, damaged.len());
         let plan = Plan::new(self.pipeline, run.store)?;
         let keys: HashSet<Digest> = plan.0.iter().filter_map(|prospect| prospect.key).collect();
         self.visit.note(keys);
@@ -123,37 +82,51 @@ impl Scheduler<'_> {
             .check(run.store, run.out, || Ok(run.store.object_bytes()?))?;
         let exported = run.out.map(|out| self.prepare_results(out, &plan)).transpose()?;
 
+        let ended = self.drive(&plan, exported.as_ref(), |index, ending| {
+            damaged.extend(ending.damaged);
+            let will_retry = damaged.len() > known_damage && ending.prospect.has_failed;
+            if !will_retry {
+                self.tell(&mut reports[index], &ending.report);
+            }
+        });
+        Ok(Plan(ended.into_iter().zip(plan.0).map(|(ended, planned)| ended.unwrap_or(planned)).collect()))
+    }
+
+    /// Gives each selected stage its turn, and returns how it ended. `exported` are the results folders that
+    /// need nothing, if there is a place for results.
+    fn drive(
+        &self,
+        plan: &Plan,
+        exported: Option<&HashSet<String>>,
+        mut on_end: impl FnMut(usize, &Ending),
+    ) -> Vec<Option<Prospect>> {
+        let nodes = &self.pipeline.nodes;
         let done: Vec<OnceLock<Prospect>> = nodes.iter().map(|_| OnceLock::new()).collect();
-        let (mut queue, mut idle) =
-            (Queue::new(self.pipeline, self.selected), Vec::from_iter(0..run.threads));
+        let mut queue = Queue::new(self.pipeline, self.selected);
+        let mut idle_hosts = Vec::from_iter(0..self.run.threads);
         let (sender, receiver) = mpsc::channel();
-        let mut dispatcher = if let Role::Submitter(cluster) = self.role {
-            Some(Dispatcher::new(cluster, self.run))
-        } else {
-            None
+        let mut dispatcher = match self.role {
+            Role::Submitter(cluster) => Some(Dispatcher::new(cluster, self.run)),
+            _ => None,
         };
         let wired = |index: usize| {
             Wired::new(self.pipeline, &nodes[index], |producer| done[producer].get().expect("it has ended"))
         };
         self.pool.in_place_scope(|scope| {
             loop {
-                let (index, mut ending) = if let Some(&host) = idle.last()
-                    && let Some(index) = queue.ready.pop_first()
+                let (index, mut ending) = if let Some(&host) = idle_hosts.last()
+                    && let Some(index) = queue.pop_ready()
                 {
-                    let stage = wired(index);
-                    let is_exported =
-                        exported.as_ref().is_none_or(|folders| folders.contains(&stage.node.label()));
-                    match self.turn_of(stage, &plan.0[index], is_exported, |key| {
-                        done[*queue.firsts.get(&key)?].get()
-                    }) {
+                    let is_exported = exported.is_none_or(|folders| folders.contains(&nodes[index].label()));
+                    let twin = |key| done[queue.first_with(key)?].get();
+                    match self.turn_of(wired(index), &plan.0[index], is_exported, twin) {
                         Err(report) => (index, Ending::failure(*report)),
-                        Ok(turn) if queue.twins.contains_key(&turn.key) => {
-                            queue.twins.entry(turn.key).or_default().push(index);
-                            continue;
-                        }
+                        Ok(turn) if queue.hold_behind_twin(index, turn.key) => continue,
                         Ok(turn) if turn.cached.is_some() && is_exported => (index, self.settle(&turn)),
                         Ok(turn) => {
-                            queue.twins.extend(turn.cached.is_none().then(|| (turn.key, vec![])));
+                            if turn.cached.is_none() {
+                                queue.begin(turn.key);
+                            }
                             let sender = sender.clone();
                             // The host runs the stage's own code, and the other threads help it. Unlike `spawn`, this
                             // cannot start the stage inside another host's wait, which would stall that one.
@@ -162,53 +135,42 @@ impl Scheduler<'_> {
                                     sender.send((index, host, self.settle(&turn))).ok();
                                 }
                             });
-                            idle.pop();
+                            idle_hosts.pop();
                             continue;
                         }
                     }
                 } else {
-                    let (is_quiet, waiting) = (
-                        idle.len() == run.threads,
-                        dispatcher.as_mut().filter(|dispatcher| dispatcher.is_waiting()),
-                    );
+                    let is_quiet = idle_hosts.len() == self.run.threads;
+                    let waiting = dispatcher.as_mut().filter(|dispatcher| dispatcher.is_waiting());
                     if is_quiet && waiting.is_none() {
                         break;
                     }
                     let Ok((index, host, ending)) = receiver.recv_timeout(TICK) else {
-                        waiting
-                            .into_iter()
-                            .flat_map(|dispatcher| dispatcher.tick(is_quiet))
-                            .for_each(|stage| queue.resume(stage));
+                        for (index, key) in waiting.map_or(vec![], |dispatcher| dispatcher.tick(is_quiet)) {
+                            queue.resume(index, key);
+                        }
                         continue;
                     };
-                    idle.push(host);
+                    idle_hosts.push(host);
                     (index, ending)
                 };
                 if let (Some(deferral), Some(key), Some(dispatcher)) =
                     (ending.deferral.take(), ending.report.key, &mut dispatcher)
                 {
-                    dispatcher.park((index, &nodes[index]), (key, wired(index).fingerprint()), deferral);
+                    dispatcher.park(index, &nodes[index], key, wired(index).fingerprint(), deferral);
                     continue;
                 }
-                let first = ending.report.key.and_then(|key| queue.firsts.get(&key));
-                if let Some(&first) = first.filter(|_| ending.report.status == Status::Cached) {
+                if ending.report.status == Status::Cached
+                    && let Some(first) = ending.report.key.and_then(|key| queue.first_with(key))
+                {
                     ending.report.reason = format!("shared with {}", nodes[first].label());
                 }
                 queue.end(index, &ending);
-                damaged.extend(ending.damaged);
-                let will_retry = damaged.len() > known_damage && ending.prospect.has_failed;
-                if !will_retry {
-                    self.tell(&mut reports[index], ending.report);
-                }
+                on_end(index, &ending);
                 done[index].set(ending.prospect).ok();
             }
         });
-        Ok(Plan(
-            done.into_iter()
-                .zip(plan.0)
-                .map(|(done, planned)| done.into_inner().unwrap_or(planned))
-                .collect(),
-        ))
+        done.into_iter().map(OnceLock::into_inner).collect()
     }
 
     /// The work that a stage calls for, or why there is none. `twin` finds an ended stage by its key.
@@ -244,7 +206,7 @@ impl Scheduler<'_> {
     }
 
     /// A later pass does not hide what an earlier one did.
-    fn tell(&self, old: &mut Report, new: Report) {
+    fn tell(&self, old: &mut Report, new: &Report) {
         let is_old_news = match new.status {
             Status::Cached => matches!(old.status, Status::Ran | Status::Cached),
             Status::Failed => old.status == Status::Failed && old.reason == new.reason,
@@ -254,8 +216,8 @@ impl Scheduler<'_> {
         if is_old_news {
             old.key = new.key.or(old.key);
         } else {
-            self.run.observer.finished(&new);
-            *old = new;
+            self.run.observer.finished(new);
+            old.clone_from(new);
         }
     }
 }

@@ -6,11 +6,11 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use lssflow_cache::{Contents, Digest};
+use lssflow_cache::{Contents, Digest, Lease};
 use serde_json::json;
 
 use crate::cluster::{Deferral, Failure, Role};
-use crate::context::Input;
+use crate::parts::Tally;
 use crate::plan::{Record, Wired};
 use crate::scheduler::Scheduler;
 use crate::{Context, Interrupted, Prospect, Report, Status, export};
@@ -137,60 +137,57 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Runs the stage, unless another process finishes it first.
-    fn obtain(&self, turn: &Turn, reason: &str, report: &mut Report) -> Result<Record> {
-        let Turn { stage, key, .. } = turn;
-        let (run, node, label) = (&self.run, stage.node, stage.node.label());
-        let (mut waiter, mut announced) = (run.store.lease(*key), false);
-        let _lease = loop {
-            // The tasks of one stage run side by side.
-            if let Role::Task(_) = self.role {
-                break None;
-            } else if let Some(lease) = waiter.try_acquire()? {
-                break Some(lease);
+    /// Waits for the sole right to compute the stage. The tasks of one stage run side by side, without it.
+    fn lease(&self, Turn { stage, key, .. }: &Turn) -> Result<Option<Lease>> {
+        if let Role::Task(_) = self.role {
+            return Ok(None);
+        }
+        let (mut waiter, mut announced) = (self.run.store.lease(*key), false);
+        loop {
+            if let Some(lease) = waiter.try_acquire()? {
+                return Ok(Some(lease));
             }
-            ensure!(!run.stop.load(Relaxed), Interrupted);
+            ensure!(!self.run.stop.load(Relaxed), Interrupted);
             if !std::mem::replace(&mut announced, true) {
-                tracing::info!("{label}: waiting for another run that is computing it");
+                tracing::info!("{}: waiting for another run that is computing it", stage.node.label());
             }
             std::thread::sleep(Duration::from_millis(50));
-        };
-        if let Some(record) = run.store.lookup(*key)? {
+        }
+    }
+
+    /// Runs the stage, unless another process finishes it first.
+    fn obtain(&self, turn: &Turn, reason: &str, report: &mut Report) -> Result<Record> {
+        let _lease = self.lease(turn)?;
+        if let Some(record) = self.run.store.lookup(turn.key)? {
             return Ok(record);
         }
-
         self.begin(turn, reason)?;
-        let inputs = stage.inputs().map(|(need, producer, prospect)| Input {
-            artefact: need.artefact,
-            producer,
-            prospect,
-        });
+        (report.status, report.reason) = (Status::Ran, reason.into());
+        self.run_and_publish(turn, report)
+    }
+
+    fn run_and_publish(&self, Turn { stage, key, .. }: &Turn, report: &mut Report) -> Result<Record> {
+        let (run, node) = (&self.run, stage.node);
         let context = Context {
             store: run.store,
             visit: self.visit,
             claims: &self.claims,
             role: self.role,
-            node,
+            stage,
+            label: node.label(),
             key: *key,
             deferral: Default::default(),
             has_kept: Default::default(),
-            pipeline: stage.pipeline,
-            stage: &label,
-            inputs: inputs.collect(),
-            wanted_exports: node.job.wanted_exports.as_deref(),
             observer: run.observer,
             stop: run.stop,
             outcome: Default::default(),
-            part_keys: Default::default(),
-            parts: Default::default(),
-            reused_microseconds: Default::default(),
+            tally: Default::default(),
         };
-        (report.status, report.reason) = (Status::Ran, reason.into());
-
         let start = Instant::now();
-        let (result, seconds) = ((node.job.work)(&context), start.elapsed().as_secs_f64());
-        report.seconds = seconds;
-        [report.parts_computed, report.parts_cached] = context.parts.map(|count| count.into_inner());
+        let result = (node.job.work)(&context);
+        report.seconds = start.elapsed().as_secs_f64();
+        let Tally { keys, computed, cached, reused_microseconds } = context.tally;
+        (report.parts_computed, report.parts_cached) = (computed.into_inner(), cached.into_inner());
         context.deferral.into_inner().map_or(result, |deferral| Err(deferral.into()))?;
         let outcome = context.outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
         // A stage whose check failed may withhold results, which stops the stages that read them.
@@ -200,9 +197,8 @@ impl Scheduler<'_> {
                 "the stage did not make the {artefact} that it declares"
             );
         }
-        let seconds = seconds + 1e-6 * context.reused_microseconds.into_inner() as f64 / run.threads as f64;
-        let parts =
-            context.part_keys.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
+        let seconds = report.seconds + 1e-6 * reused_microseconds.into_inner() as f64 / run.threads as f64;
+        let parts = keys.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
         let body = json!({"fingerprint": stage.fingerprint(), "outcome": outcome, "seconds": seconds});
         run.store.publish(*key, Contents { kind: node.kind, objects: outcome.objects(), parts }, &body)?;
         Ok(Record { outcome, seconds })

@@ -45,23 +45,50 @@ impl Array {
         })
     }
 
+    /// Removes the tasks that have left the queue and, after the last, the folder if it is ours.
+    fn take_ended(&mut self, queue: &Queue, store: &Store) -> Result<Vec<Ended>> {
+        if self.lease.is_none() {
+            self.lease = self.waiter.try_acquire()?;
+        }
+        let mut ended = Vec::new();
+        for (index, mut task) in std::mem::take(&mut self.tasks) {
+            let state = queue.state(&self.name, index);
+            task.running = task.running.or((state == Some("RUNNING")).then(Instant::now));
+            if !queue.is_live(&self.name, index) {
+                let (finished, missing) = sort_out(&task.units, store)?;
+                let is_lagging = state == Some("COMPLETED") && !missing.is_empty();
+                if !is_lagging || task.ended.get_or_insert_with(Instant::now).elapsed() > FILE_LAG {
+                    let log = if missing.is_empty() { None } else { self.folder.log(index) };
+                    let (failures, state) = (self.folder.failures(index), state.map(String::from));
+                    ended.push(Ended { finished, missing, failures, state, log });
+                    continue;
+                }
+            }
+            self.tasks.insert(index, task);
+        }
+        if self.tasks.is_empty() && self.lease.is_some() {
+            self.folder.remove();
+        }
+        Ok(ended)
+    }
+
     /// Whether it is ours and has been cancelled.
     fn cancel(&self) -> bool {
-        let cancelled = self.lease.as_ref().map(|_| slurm::cancel(&self.name));
-        match &cancelled {
-            Some(Ok(())) => self.folder.remove(),
-            Some(Err(error)) => {
-                tracing::warn!("{error}; cancel the jobs with `scancel --name={}`", self.name)
-            }
-            None => {}
+        if self.lease.is_none() {
+            return false;
         }
-        matches!(cancelled, Some(Ok(())))
+        if let Err(error) = slurm::cancel(&self.name) {
+            tracing::warn!("{error}; cancel the jobs with `scancel --name={}`", self.name);
+            return false;
+        }
+        self.folder.remove();
+        true
     }
 }
 
 /// A task that has left the queue.
 pub struct Ended {
-    /// Each with its seconds.
+    /// Each with its seconds, which are NaN if its stage was finished without it.
     pub finished: Vec<(Unit, f64)>,
     pub missing: Vec<Unit>,
     pub failures: Failures,
@@ -140,51 +167,29 @@ impl<'a> Arrays<'a> {
         if self.followed.is_empty() || self.last_poll.elapsed().as_secs_f64() < pause {
             return Ok(vec![]);
         }
-        let answer = Queue::of(&Vec::from_iter(self.followed.iter().map(|array| array.name.as_str())));
-        self.last_poll = Instant::now();
-        let queue = match (answer, self.silent_since) {
-            (Ok(queue), _) => queue,
-            (Err(error), Some(since)) => {
-                return if since.elapsed() > LONGEST_SILENCE { Err(error) } else { Ok(vec![]) };
-            }
-            (Err(error), None) => {
-                tracing::warn!("{error}; trying again for {} minutes", LONGEST_SILENCE.as_secs() / 60);
-                self.silent_since = Some(Instant::now());
-                return Ok(vec![]);
-            }
-        };
-        self.silent_since = None;
+        let Some(queue) = self.ask_slurm()? else { return Ok(vec![]) };
         let mut ended = Vec::new();
-        for Array { name, folder, tasks, lease, waiter } in &mut self.followed {
-            if lease.is_none() {
-                *lease = waiter.try_acquire()?;
-            }
-            for (index, mut task) in std::mem::take(tasks) {
-                let state = queue.state(name, index);
-                task.running = task.running.or((state == Some("RUNNING")).then(Instant::now));
-                if !queue.is_live(name, index) {
-                    let (finished, missing) = sort_out(&task.units, self.store)?;
-                    let is_lagging = state == Some("COMPLETED") && !missing.is_empty();
-                    if !is_lagging || task.ended.get_or_insert_with(Instant::now).elapsed() > FILE_LAG {
-                        let log = if missing.is_empty() { None } else { folder.log(index) };
-                        ended.push(Ended {
-                            finished,
-                            missing,
-                            failures: folder.failures(index),
-                            state: state.map(String::from),
-                            log,
-                        });
-                        continue;
-                    }
-                }
-                tasks.insert(index, task);
-            }
-            if tasks.is_empty() && lease.is_some() {
-                folder.remove();
-            }
+        for array in &mut self.followed {
+            ended.extend(array.take_ended(&queue, self.store)?);
         }
         self.followed.retain(|array| !array.tasks.is_empty());
         Ok(ended)
+    }
+
+    /// `None` during a silence that may yet end.
+    fn ask_slurm(&mut self) -> Result<Option<Queue>> {
+        let answer = Queue::of(&Vec::from_iter(self.followed.iter().map(|array| array.name.as_str())));
+        self.last_poll = Instant::now();
+        match (&answer, self.silent_since) {
+            (Ok(_), _) => self.silent_since = None,
+            (Err(_), Some(since)) if since.elapsed() > LONGEST_SILENCE => return answer.map(Some),
+            (Err(_), Some(_)) => {}
+            (Err(error), None) => {
+                tracing::warn!("{error}; trying again for {} minutes", LONGEST_SILENCE.as_secs() / 60);
+                self.silent_since = Some(Instant::now());
+            }
+        }
+        Ok(answer.ok())
     }
 
     /// Cancels each of our own arrays that has only `unwanted` work left, and counts their tasks.

@@ -70,10 +70,13 @@ impl<'a> Dispatcher<'a> {
         !self.parked.is_empty()
     }
 
+    /// Keeps a stage, which has the key `stage`, until what it waits for is done.
     pub fn park(
         &mut self,
-        (index, node): (usize, &'a Node),
-        (stage, fingerprint): (Digest, Fingerprint),
+        index: usize,
+        node: &'a Node,
+        stage: Digest,
+        fingerprint: Fingerprint,
         deferral: Deferral,
     ) {
         for &key in &deferral.keys {
@@ -234,17 +237,17 @@ impl<'a> Dispatcher<'a> {
                     stage,
                     Failure::new(format!(
                         "its task died {deaths} times with nothing finished, last as {state}{}",
-                        self.quote(log.as_deref())
+                        self.tail_of_log(log.as_deref())
                     )),
                 ),
             }
         }
-        retried.inspect(|node| {
-            tracing::warn!("{}: a task ended early, as {state}; what it left is sent again", node.name)
-        });
+        if let Some(node) = retried {
+            tracing::warn!("{}: a task ended early, as {state}; what it left is sent again", node.name);
+        }
     }
 
-    fn quote(&self, log: Option<&[u8]>) -> String {
+    fn tail_of_log(&self, log: Option<&[u8]>) -> String {
         let Some(log) = log else {
             return ". It left no log, so the nodes may not see the cache: put that on a shared file system with --cache".into();
         };
