@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::Code;
 
 /// Files by name. The names are those that users see under `<out>/<stage>/`.
-pub(crate) type Files = BTreeMap<String, Object>;
+pub(crate) type FileSet = BTreeMap<String, Object>;
 
 /// A value that passes between stages as a set of files.
 pub trait Artefact: Sized {
@@ -24,14 +24,14 @@ pub trait Artefact: Sized {
 
 pub struct Writer<'a> {
     store: &'a Store,
-    pub(crate) files: Files,
+    pub(crate) files: FileSet,
     /// Files that are kept in the cache but not exported.
-    pub(crate) cache_only: Files,
+    pub(crate) cache_only: FileSet,
 }
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(store: &'a Store) -> Self {
-        Self { store, files: Files::new(), cache_only: Files::new() }
+        Self { store, files: FileSet::new(), cache_only: FileSet::new() }
     }
 
     pub fn bytes(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
@@ -49,14 +49,14 @@ impl<'a> Writer<'a> {
         (if export { &mut self.files } else { &mut self.cache_only }).extend(files);
     }
 
-    pub(crate) fn all(&self) -> Files {
+    pub(crate) fn all(&self) -> FileSet {
         self.files.iter().chain(&self.cache_only).map(|(name, object)| (name.clone(), *object)).collect()
     }
 }
 
 pub struct Reader<'a> {
     store: &'a Store,
-    files: &'a Files,
+    files: &'a FileSet,
 }
 
 impl Reader<'_> {
@@ -89,7 +89,7 @@ impl Reader<'_> {
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Stored<T> {
-    pub(crate) files: Files,
+    pub(crate) files: FileSet,
     #[serde(skip)]
     artefact: PhantomData<fn() -> T>,
 }
@@ -101,7 +101,7 @@ impl<T> Clone for Stored<T> {
 }
 
 impl<T> Stored<T> {
-    pub(crate) fn new(files: Files) -> Self {
+    pub(crate) fn new(files: FileSet) -> Self {
         Self { files, artefact: PhantomData }
     }
 

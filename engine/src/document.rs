@@ -1,14 +1,13 @@
 //! A pipeline file with all that it extends, and with `--set` applied.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::diagnostic::{BadInput, Invalid, Source};
+use crate::disk::read_text;
 use crate::yaml::{Content, Entry};
 
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -29,30 +28,12 @@ fn text_at(path: &Path, texts: &Texts) -> Result<String, String> {
         .map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
-/// A UTF-8 file without its byte-order mark.
-pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {
-    text_of(read_bytes(path, max_bytes)?)
-}
-
-pub fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", max_bytes >> 20)));
-    }
-    Ok(bytes)
-}
-
-pub fn text_of(bytes: Vec<u8>) -> io::Result<String> {
-    let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
 impl Document {
     /// Each override is `KEY=VALUE`, with a dotted path and a value in YAML.
     pub fn load(path: &Path, overrides: &[String], texts: &Texts) -> Result<Self, BadInput> {
         let text = text_at(path, texts).map_err(BadInput)?;
         let mut sources = Vec::new();
-        let root = Self::read((path, text), texts, &mut sources, &mut vec![])?;
+        let root = Self::read(path, text, texts, &mut sources, &mut vec![])?;
         let mut document = Self { sources, root };
         overrides.iter().try_for_each(|text| document.set(text))?;
         Ok(document)
@@ -71,7 +52,8 @@ impl Document {
 
     /// `chain` holds the files that extend this one.
     fn read(
-        (path, text): (&Path, String),
+        path: &Path,
+        text: String,
         texts: &Texts,
         sources: &mut Vec<Arc<Source>>,
         chain: &mut Vec<PathBuf>,
@@ -98,7 +80,7 @@ impl Document {
         if base.canonicalize().is_ok_and(|base| chain.contains(&base)) {
             return Err(refuse(format!("extends: {name} leads back to this file, in a cycle")));
         }
-        let mut merged = Self::read((&base, text), texts, sources, chain)?;
+        let mut merged = Self::read(&base, text, texts, sources, chain)?;
         // A pipeline that took its base's name would overwrite the base's results.
         if let Content::Map(entries) = &mut merged.content {
             entries.shift_remove("name");

@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use lssflow_cache::{Digest, Object, Store, io_error, remove_litter, write_atomically};
 use serde::{Deserialize, Serialize};
 
-use crate::artefact::Files;
+use crate::artefact::FileSet;
 
 const MANIFEST: &str = ".lssflow.json";
 const VARIANT_FILE: &str = "pipeline.yaml";
@@ -109,20 +109,21 @@ fn withdraw(folder: &Path, manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
-pub fn export_stage(store: &Store, folder: &Path, key: Digest, files: &Files) -> Result<()> {
-    export(folder, (key, false), files, |object| Ok(store.get(object)?))
+pub fn export_stage(store: &Store, folder: &Path, key: Digest, files: &FileSet) -> Result<()> {
+    export(folder, key, false, files, |object| Ok(store.get(object)?))
 }
 
 /// Starts a variant's folder, with its pipeline file.
 pub fn export_variant(folder: &Path, pipeline: &str) -> Result<()> {
     let object = Object::of(pipeline.as_bytes());
-    export(folder, (object.digest, true), &[(VARIANT_FILE.into(), object)].into(), |_| Ok(pipeline.into()))
+    export(folder, object.digest, true, &[(VARIANT_FILE.into(), object)].into(), |_| Ok(pipeline.into()))
 }
 
 fn export(
     folder: &Path,
-    (key, holds_stages): (Digest, bool),
-    files: &Files,
+    key: Digest,
+    holds_stages: bool,
+    files: &FileSet,
     content: impl Fn(&Object) -> Result<Vec<u8>>,
 ) -> Result<()> {
     remove_litter(folder);

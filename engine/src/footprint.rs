@@ -22,17 +22,17 @@ impl Footprint {
     pub(crate) fn of_plan(pipeline: &Pipeline, selected: &[bool], plan: &Plan) -> Self {
         let (mut total, mut seen, mut identities) = (Self::default(), HashSet::new(), Vec::<Digest>::new());
         for ((node, prospect), &selected) in pipeline.nodes.iter().zip(&plan.0).zip(selected) {
-            identities.push(prospect.key.unwrap_or_else(|| {
+            let identity = prospect.key.unwrap_or_else(|| {
                 let inputs = node
                     .inputs
                     .iter()
                     .map(|&(need, index)| plan.0[index].digest_for(need).unwrap_or(identities[index]));
                 digest_of(&(node.job.fingerprint.key_with(&Default::default()), inputs.collect::<Vec<_>>()))
-            }));
+            });
+            identities.push(identity);
             if selected && !prospect.is_cached() {
                 total.results += node.job.footprint.results;
-                total.cache +=
-                    if seen.insert(identities[identities.len() - 1]) { node.job.footprint.cache } else { 0 };
+                total.cache += if seen.insert(identity) { node.job.footprint.cache } else { 0 };
             }
         }
         total

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::diagnostic::Source;
-use crate::document::{MAX_FILE_BYTES, read_text};
-use crate::study::relative_path;
-use crate::yaml::{Entry, to_yaml};
+use crate::disk::{read_text, relative_path};
+use crate::document::MAX_FILE_BYTES;
+use crate::yaml::{Entry, normalised, to_yaml};
 use crate::{BadInput, Digest, Headline, Plan, Study, Sweepable};
 
 const MAX_LOCK_BYTES: u64 = 8 * MAX_FILE_BYTES;
@@ -63,16 +63,14 @@ impl Lock {
     /// Of the selected stages that have results.
     pub fn new<S: Sweepable>(study: &Study<S>, plan: &Plan) -> Self {
         let (mut code, mut stages) = (BTreeMap::new(), IndexMap::new());
-        for ((node, prospect), selected) in study.pipeline.nodes.iter().zip(&plan.0).zip(&study.selected) {
-            let Some(outcome) = prospect.outcome().filter(|_| *selected) else { continue };
+        for (node, prospect) in study.only_selected(study.pipeline.nodes.iter().zip(&plan.0)) {
+            let Some(outcome) = prospect.outcome() else { continue };
             let mut settings = BTreeMap::new();
             for (name, value) in node.settings() {
-                match name.strip_prefix("code:") {
-                    Some(source) => drop(code.insert(source.to_owned(), format!("{value:.16}"))),
-                    None => drop(settings.insert(
-                        name,
-                        crate::yaml::normalised(serde_json::from_str(&value).unwrap_or_default()),
-                    )),
+                if let Some(source) = name.strip_prefix("code:") {
+                    code.insert(source.to_owned(), format!("{value:.16}"));
+                } else {
+                    settings.insert(name, normalised(serde_json::from_str(&value).unwrap_or_default()));
                 }
             }
             let numbers =

@@ -8,13 +8,13 @@ use indexmap::IndexMap;
 use lssflow_cache::{Digest, Object};
 use serde::{Deserialize, Serialize};
 
-use crate::artefact::Files;
+use crate::artefact::FileSet;
 use crate::{Artefact, Stored, digest_of};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
-    pub(crate) artefacts: BTreeMap<String, Files>,
-    pub(crate) exports: Files,
+    pub(crate) artefacts: BTreeMap<String, FileSet>,
+    pub(crate) exports: FileSet,
     /// The exports that show timings.
     #[serde(default)]
     pub(crate) timed: BTreeSet<String>,
@@ -62,7 +62,7 @@ impl Outcome {
     }
 
     pub(crate) fn objects(&self) -> Vec<Object> {
-        let objects = self.artefacts.values().chain([&self.exports]).flat_map(Files::values);
+        let objects = self.artefacts.values().chain([&self.exports]).flat_map(FileSet::values);
         objects.copied().collect::<BTreeSet<_>>().into_iter().collect()
     }
 

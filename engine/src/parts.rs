@@ -10,7 +10,7 @@ use lssflow_cache::{Contents, Digest};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::artefact::Files;
+use crate::artefact::FileSet;
 use crate::cluster::{Cluster, Deferral, Place, Role};
 use crate::fingerprint::Packed;
 use crate::{Artefact, Context, Footprint, Part, Stored, Writer};
@@ -20,7 +20,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 struct PartRecord {
-    files: Files,
+    files: FileSet,
     microseconds: u64,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Tally {
 struct Missing<'a, P> {
     part: &'a P,
     key: Digest,
-    files: &'a mut Option<Files>,
+    files: &'a mut Option<FileSet>,
 }
 
 /// The parts that this run is computing now.
@@ -82,7 +82,7 @@ impl Context<'_> {
         self.compute(parts, Role::Alone, |_, _| self.check_stop())
     }
 
-    fn cached_part(&self, kind: &str, key: Digest) -> Result<Option<Files>> {
+    fn cached_part(&self, kind: &str, key: Digest) -> Result<Option<FileSet>> {
         let Some(PartRecord { files, microseconds }) = self.store.lookup(key)? else { return Ok(None) };
         let mut is_from_this_run = false;
         if let Role::Submitter(cluster) = self.role {
@@ -103,7 +103,7 @@ impl Context<'_> {
         Err(self.deferral.get_or_init(|| deferral).clone().into())
     }
 
-    fn obtain_part<P: Part>(&self, part: &P, key: Digest) -> Result<Files> {
+    fn obtain_part<P: Part>(&self, part: &P, key: Digest) -> Result<FileSet> {
         if let Some(files) = self.cached_part(P::KIND, key)? {
             return Ok(files);
         }
@@ -143,7 +143,7 @@ impl Context<'_> {
         }
         self.visit.note(keys.iter().copied());
         self.tally.keys.lock().unwrap_or_else(PoisonError::into_inner).extend(&keys);
-        let mut found: Vec<Option<Files>> =
+        let mut found: Vec<Option<FileSet>> =
             keys.par_iter().map(|&key| self.cached_part(P::KIND, key)).collect::<Result<_>>()?;
         let all =
             parts.iter().zip(keys).zip(&mut found).map(|((part, key), files)| Missing { part, key, files });

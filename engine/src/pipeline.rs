@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use crate::document::Document;
+use crate::names::{check_name, label};
 use crate::schema::take;
 use crate::setup::{InputFile, Memo};
 use crate::stage::Job;
@@ -43,19 +44,6 @@ pub(crate) enum Pin {
     /// They wait for results that are not there yet.
     Awaited,
     Set,
-}
-
-/// Names become folders, so they cannot hold separators or dots that would lead elsewhere.
-pub(crate) fn check_name(name: &str) -> Result<(), Invalid> {
-    if name.chars().all(is_plain) && (1..=100).contains(&name.len()) && !name.starts_with(['.', '-']) {
-        return Ok(());
-    }
-    Err(Invalid::setting("", format!("`{name}` cannot be a folder's name"))
-        .help("use up to 100 letters, digits and _ - . +, and start with a letter or digit"))
-}
-
-pub(crate) fn is_plain(character: char) -> bool {
-    character.is_alphanumeric() || "_-.+".contains(character)
 }
 
 /// A stage as the file lists it.
@@ -224,8 +212,4 @@ impl Node {
     pub fn settings(&self) -> Vec<(String, String)> {
         self.job.fingerprint.settings()
     }
-}
-
-pub(crate) fn label(variant: Option<&str>, stage: &str) -> String {
-    variant.map_or_else(|| stage.to_owned(), |variant| format!("{variant}/{stage}"))
 }

@@ -47,7 +47,7 @@ impl Report {
 
     /// As [`Node::label`].
     pub fn label(&self) -> String {
-        crate::pipeline::label(self.variant.as_deref(), &self.name)
+        crate::names::label(self.variant.as_deref(), &self.name)
     }
 }
 

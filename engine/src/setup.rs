@@ -9,7 +9,8 @@ use std::sync::Arc;
 use lssflow_cache::Digest;
 use serde::Serialize;
 
-use crate::document::{Document, read_bytes, text_of};
+use crate::disk::{read_bytes, text_of};
+use crate::document::Document;
 use crate::{Invalid, Sections, Tree, Variant, digest_of};
 
 pub struct Setup<'a, S: Sections> {

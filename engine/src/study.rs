@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use lssflow_cache::{Digest, Store};
+use lssflow_cache::{Digest, Store, Visit};
+use rayon::ThreadPool;
 
 use crate::cluster::{Cluster, Origin, Profile, Role};
+use crate::disk::relative_path;
 use crate::document::{Document, Texts};
+use crate::names::plain_name;
 use crate::scheduler::Scheduler;
 use crate::settle::damage_in;
 use crate::setup::Memo;
 use crate::sweep::Sweep;
-use crate::variants::plain_name;
 use crate::{BadInput, Invalid, Pipeline, Plan, Registry, Report, Run, Status, Sweepable, Variant};
 
 /// What to load.
@@ -44,21 +46,6 @@ pub struct Finished {
     pub plan: Plan,
     /// The file asked for, from each selected stage that has one.
     pub files: Vec<Option<Vec<u8>>>,
-}
-
-/// The way from `folder` to `path`, through no symbolic link. Neither need exist.
-pub fn relative_path(path: &Path, folder: &Path) -> String {
-    let resolved = |path: &Path| {
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let real = path
-            .ancestors()
-            .find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)));
-        real.unwrap_or(path)
-    };
-    pathdiff::diff_paths(resolved(path), resolved(folder))
-        .unwrap_or_else(|| resolved(path))
-        .to_string_lossy()
-        .into_owned()
 }
 
 impl<'a, S: Sweepable> Study<'a, S> {
@@ -101,6 +88,11 @@ impl<'a, S: Sweepable> Study<'a, S> {
         self.sweep.as_ref().map_or(&[], |sweep| &sweep.variants)
     }
 
+    /// Keeps the selected stages' items, out of one for each of [`Pipeline::nodes`].
+    pub fn only_selected<I: IntoIterator>(&self, items: I) -> impl Iterator<Item = I::Item> {
+        items.into_iter().zip(&self.selected).filter_map(|(item, selected)| selected.then_some(item))
+    }
+
     /// Once planned: the results from which a sweep made its choices. They are in the plan no more.
     pub fn keys_before_pinning(&self) -> impl Iterator<Item = Digest> {
         self.unpinned.iter().copied()
@@ -141,9 +133,7 @@ impl<'a, S: Sweepable> Study<'a, S> {
     /// What would run, and why. It runs nothing.
     pub fn plan(mut self, store: &Store) -> Result<(Self, Plan)> {
         match self.resolve(store, |pipeline, _| Plan::new(pipeline, store), |_| ()) {
-            Err(error) if damage_in(&error).is_some() => {
-                Self::load_from(self.request, &self.texts, self.registry)?.plan(store)
-            }
+            Err(error) if damage_in(&error).is_some() => self.reload()?.plan(store),
             result => result.and_then(|()| Plan::new(&self.pipeline, store)).map(|plan| (self, plan)),
         }
     }
@@ -174,68 +164,34 @@ impl<'a, S: Sweepable> Study<'a, S> {
 
     fn run_as(mut self, role: Role, run: Run, file: &str) -> Result<(Self, Finished)> {
         let place = |path: &Path| relative_path(path, run.store.root());
-        let visit =
-            run.store.visit(place(&self.request.file), run.out.map(place).unwrap_or_default(), run.stop);
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(run.threads).build()?;
-        let (mut reports, mut damaged) = (Vec::new(), HashSet::new());
-        let mut keys: HashMap<String, Option<Digest>> = HashMap::new();
+        let mut runner = Runner {
+            run,
+            role,
+            visit: run.store.visit(
+                place(&self.request.file),
+                run.out.map(place).unwrap_or_default(),
+                run.stop,
+            ),
+            pool: rayon::ThreadPoolBuilder::new().num_threads(run.threads).build()?,
+            reports: vec![],
+            keys: HashMap::new(),
+        };
+        let mut damaged = HashSet::new();
         let (plan, files) = loop {
-            let mut execute = |pipeline: &Pipeline,
-                               selected: &[bool],
-                               out: Option<&Path>,
-                               variant_files: &[(String, String)]| {
-                let unheard = pipeline.nodes.iter().skip(reports.len());
-                reports.extend(unheard.map(|node| Report::new(node, Status::Skipped, "not a target")));
-                let scheduler = Scheduler {
-                    run: Run { out, ..run },
-                    role,
-                    visit: &visit,
-                    pool: &pool,
-                    claims: Default::default(),
-                    pipeline,
-                    selected,
-                    variant_files,
-                };
-                let plan = scheduler.execute(&mut reports)?;
-                for (node, prospect) in pipeline.nodes.iter().zip(&plan.0) {
-                    let key = keys.entry(node.slot()).or_default();
-                    *key = prospect
-                        .key
-                        .filter(|_| prospect.is_cached())
-                        .or(key.filter(|_| node.kind == S::PINNED_KIND));
-                }
-                anyhow::Ok(plan)
-            };
-            let mut attempt = || {
-                self.resolve(
-                    run.store,
-                    |pipeline, wanted| execute(pipeline, wanted, None, &[]),
-                    |text| tracing::info!("{text}"),
-                )?;
-                let sweep = self.sweep.as_ref().zip(run.out);
-                let variant_files =
-                    sweep.map(|(sweep, out)| sweep.variant_files(&self.pipeline.name, out)).transpose()?;
-                let plan =
-                    execute(&self.pipeline, &self.selected, run.out, &variant_files.unwrap_or_default())?;
-                let files = plan.0.iter().zip(&self.selected).map(|(prospect, selected)| {
-                    let object = prospect
-                        .outcome()
-                        .and_then(|outcome| outcome.exports.get(file))
-                        .filter(|_| *selected);
-                    object.map(|object| run.store.get(object)).transpose()
-                });
-                let files = files.collect::<Result<Vec<_>, _>>()?;
-                anyhow::Ok((plan, files))
-            };
-            match attempt() {
+            let attempt = self.attempt(&mut runner).and_then(|plan| {
+                let files = self.read_exports(&plan, file, run.store)?;
+                Ok((plan, files))
+            });
+            match attempt {
                 Err(error) if damage_in(&error).is_some_and(|digest| damaged.insert(digest)) => {
-                    self = Self::load_from(self.request, &self.texts, self.registry)?
+                    self = self.reload()?
                 }
                 result => break result?,
             }
         };
         let is_complete = !run.stop.load(Relaxed) && plan.0.iter().all(|prospect| !prospect.has_failed);
         let is_as_written = self.request.overrides.is_empty();
+        let Runner { visit, reports, keys, .. } = runner;
         let keys = Vec::from_iter(keys);
         if let Err(error) =
             run.store.keep_fetched().and_then(|()| visit.finish(&keys, is_as_written, is_complete))
@@ -243,5 +199,75 @@ impl<'a, S: Sweepable> Study<'a, S> {
             tracing::warn!("{error}");
         }
         Ok((self, Finished { reports, plan, files }))
+    }
+
+    /// The study as it was before a sweep made any choice.
+    fn reload(self) -> Result<Self, BadInput> {
+        Self::load_from(self.request, &self.texts, self.registry)
+    }
+
+    fn attempt(&mut self, runner: &mut Runner) -> Result<Plan> {
+        let Run { store, out, .. } = runner.run;
+        self.resolve(
+            store,
+            |pipeline, wanted| runner.execute::<S>(pipeline, wanted, None, &[]),
+            |text| tracing::info!("{text}"),
+        )?;
+        let variant_files = match self.sweep.as_ref().zip(out) {
+            Some((sweep, out)) => sweep.variant_files(&self.pipeline.name, out)?,
+            None => vec![],
+        };
+        runner.execute::<S>(&self.pipeline, &self.selected, out, &variant_files)
+    }
+
+    /// For [`Finished::files`].
+    fn read_exports(&self, plan: &Plan, file: &str, store: &Store) -> Result<Vec<Option<Vec<u8>>>> {
+        let files = plan.0.iter().zip(&self.selected).map(|(prospect, selected)| {
+            let object =
+                prospect.outcome().and_then(|outcome| outcome.exports.get(file)).filter(|_| *selected);
+            object.map(|object| store.get(object)).transpose()
+        });
+        Ok(files.collect::<Result<_, _>>()?)
+    }
+}
+
+/// What lasts through a run, which executes a sweep's graph once for each round of pinning.
+struct Runner<'a> {
+    run: Run<'a>,
+    role: Role<'a>,
+    visit: Visit<'a>,
+    pool: ThreadPool,
+    reports: Vec<Report>,
+    /// The key of each stage's results, by [`crate::Node::slot`].
+    keys: HashMap<String, Option<Digest>>,
+}
+
+impl Runner<'_> {
+    fn execute<S: Sweepable>(
+        &mut self,
+        pipeline: &Pipeline,
+        selected: &[bool],
+        out: Option<&Path>,
+        variant_files: &[(String, String)],
+    ) -> Result<Plan> {
+        let unheard = pipeline.nodes.iter().skip(self.reports.len());
+        self.reports.extend(unheard.map(|node| Report::new(node, Status::Skipped, "not a target")));
+        let scheduler = Scheduler {
+            run: Run { out, ..self.run },
+            role: self.role,
+            visit: &self.visit,
+            pool: &self.pool,
+            claims: Default::default(),
+            pipeline,
+            selected,
+            variant_files,
+        };
+        let plan = scheduler.execute(&mut self.reports)?;
+        for (node, prospect) in pipeline.nodes.iter().zip(&plan.0) {
+            let key = self.keys.entry(node.slot()).or_default();
+            *key =
+                prospect.key.filter(|_| prospect.is_cached()).or(key.filter(|_| node.kind == S::PINNED_KIND));
+        }
+        Ok(plan)
     }
 }

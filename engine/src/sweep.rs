@@ -8,11 +8,12 @@ use anyhow::Result;
 use lssflow_cache::Store;
 use serde_json::{Map, Value};
 
+use crate::disk::relative_path;
 use crate::document::{Document, merge};
+use crate::names::plain_name;
 use crate::pipeline::{MAX_STAGES, Pin};
 use crate::setup::{InputFile, Memo};
-use crate::study::relative_path;
-use crate::variants::{SweepSection, plain_name};
+use crate::variants::SweepSection;
 use crate::yaml::{Entry, to_yaml};
 use crate::{
     BadInput, COMPARISON, Decision, Files, Invalid, Kind, Need, Node, Outcome, Pipeline, Plan, Prospect,
@@ -36,12 +37,19 @@ pub(crate) struct Sweep<S> {
     document: Document,
     section: SweepSection,
     pub variants: Vec<Variant>,
-    /// Where each variant's nodes start in the joined graph, and the files that it reads.
-    members: Vec<(usize, Vec<InputFile>)>,
+    /// One for each variant.
+    members: Vec<Member>,
     base_sections: S,
     /// What each of the base's stages came to before it was pinned.
     bases: HashMap<String, Prospect>,
     memo: Memo,
+}
+
+/// A variant's place in the joined graph.
+struct Member {
+    first_node: usize,
+    /// Those that it reads.
+    files: Vec<InputFile>,
 }
 
 impl<S: Sweepable> Sweep<S> {
@@ -79,9 +87,9 @@ impl<S: Sweepable> Sweep<S> {
         sweep.variants[0].settings = sweep.base_values(&joined.nodes);
         joined.nodes.clear();
         for index in 0..sweep.variants.len() {
-            sweep.members.push((joined.nodes.len(), vec![]));
+            sweep.members.push(Member { first_node: joined.nodes.len(), files: vec![] });
             joined.nodes.extend(sweep.build(index, &joined.name, registry)?);
-            joined.files.extend(sweep.members[index].1.iter().cloned());
+            joined.files.extend(sweep.members[index].files.iter().cloned());
         }
         Ok((sweep, joined))
     }
@@ -132,7 +140,7 @@ impl<S: Sweepable> Sweep<S> {
         sweep_name: &str,
         registry: &Registry<S>,
     ) -> Result<Vec<Node>, BadInput> {
-        let (variant, start) = (&self.variants[index], self.members[index].0);
+        let (variant, start) = (&self.variants[index], self.members[index].first_node);
         let document = self.document_of(variant)?;
         let (Pipeline { mut nodes, files, .. }, _) =
             Pipeline::build(&document, &own_name(sweep_name, variant), registry, &self.memo).map_err(
@@ -146,7 +154,7 @@ impl<S: Sweepable> Sweep<S> {
                 .chain(node.inputs.iter_mut().map(|input| &mut input.1))
                 .for_each(|index| *index += start);
         }
-        self.members[index].1 = files;
+        self.members[index].files = files;
         Ok(nodes)
     }
 
@@ -187,8 +195,8 @@ impl<S: Sweepable> Sweep<S> {
     ) -> Result<Vec<(usize, String)>> {
         let mut pinned = Vec::new();
         for index in 0..self.variants.len() {
-            let range = self.members[index].0
-                ..self.members.get(index + 1).map_or(pipeline.nodes.len(), |next| next.0);
+            let range = self.members[index].first_node
+                ..self.members.get(index + 1).map_or(pipeline.nodes.len(), |next| next.first_node);
             let before = pinned.len();
             for position in range.clone().filter(|&position| due[position]) {
                 let (node, prospect) = (&mut pipeline.nodes[position], &plan.0[position]);
@@ -247,30 +255,28 @@ impl<S: Sweepable> Sweep<S> {
 
     /// Each variant's name, and a pipeline file for `<out>/<variant>/` that runs it alone.
     pub fn variant_files(&self, sweep_name: &str, out: &Path) -> Result<Vec<(String, String)>> {
-        let files = self.variants.iter().zip(&self.members).map(|(variant, (_, files))| {
+        let files = self.variants.iter().zip(&self.members).map(|(variant, member)| {
             let mut value = self.document_of(variant)?.value();
-            for InputFile { setting, path, .. } in files {
-                let pointer: String = setting
-                    .iter()
-                    .map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")))
-                    .collect();
-                // The last name stays, link or not: a program goes by it.
-                let folder =
-                    relative_path(&path.parent().unwrap_or(path).join("."), &out.join(&variant.name));
-                let moved = Path::new(if folder.is_empty() { "." } else { &folder })
-                    .join(path.file_name().unwrap_or_default());
-                value
-                    .pointer_mut(&pointer)
-                    .into_iter()
-                    .for_each(|name| *name = moved.to_string_lossy().into());
+            member.files.iter().for_each(|file| repoint(&mut value, file, &out.join(&variant.name)));
+            if let Value::Object(root) = &mut value {
+                root.shift_insert(0, "name".into(), own_name(sweep_name, variant).into());
             }
-            value
-                .as_object_mut()
-                .map(|root| root.shift_insert(0, "name".into(), own_name(sweep_name, variant).into()));
             Ok((variant.name.clone(), to_yaml(&value)))
         });
         files.collect()
     }
+}
+
+/// Rewrites the setting that names `file`, for a pipeline that is kept in `folder`.
+fn repoint(pipeline: &mut Value, file: &InputFile, folder: &Path) {
+    let InputFile { setting, path, .. } = file;
+    let pointer: String =
+        setting.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect();
+    let Some(name) = pipeline.pointer_mut(&pointer) else { return };
+    // The last name stays, link or not: a program goes by it.
+    let way = relative_path(&path.parent().unwrap_or(path).join("."), folder);
+    let moved = Path::new(if way.is_empty() { "." } else { &way }).join(path.file_name().unwrap_or_default());
+    *name = moved.to_string_lossy().into();
 }
 
 /// A variant's name as a pipeline of its own.

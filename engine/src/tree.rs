@@ -59,7 +59,8 @@ fn stamps(path: &Path) -> io::Result<Vec<Stamp>> {
 
 impl Tree {
     pub fn read(path: &Path) -> io::Result<Self> {
-        let (path, stamps) = (std::path::absolute(path)?, stamps(&std::path::absolute(path)?)?);
+        let path = std::path::absolute(path)?;
+        let stamps = stamps(&path)?;
         let entry = |Stamp { path: file, .. }: &Stamp| {
             Ok((
                 file.strip_prefix(&path).unwrap_or(file).to_string_lossy().into_owned(),

@@ -8,12 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::document::Document;
-use crate::pipeline::{check_name, is_plain};
+use crate::names::{check_name, check_variant_name, plain_name};
 use crate::yaml::{Content, Entry};
-use crate::{Digest, Invalid, schema};
+use crate::{Invalid, schema};
 
 const MAX_VARIANTS: usize = 10_000;
-const MAX_NAME_BYTES: usize = 100;
 /// The variant that changes nothing.
 pub const BASE: &str = "base";
 /// The stage that sets the variants side by side.
@@ -96,35 +95,6 @@ impl Variant {
         let mut settings = IndexMap::new();
         changes.iter().for_each(|(path, entry)| flatten(path.clone(), entry.value(), &mut settings));
         Self { name, grid: grid.map(String::from), settings, decisions: IndexMap::new(), changes }
-    }
-}
-
-/// Any text will do that makes one visible folder.
-fn check_variant_name(name: &str) -> Result<(), Invalid> {
-    let refuse = |cause: &str| {
-        Err(Invalid::setting("", format!("`{}` cannot be a variant's name: {cause}", name.escape_debug())))
-    };
-    if name.contains(['/', '\\']) || name.contains(char::is_control) || name.starts_with('.') {
-        refuse("it names a folder, so it cannot start with a dot or hold a slash or a control character")
-    } else if name.trim() != name || !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-        refuse(&format!("use 1 to {MAX_NAME_BYTES} bytes, with no space at either end"))
-    } else if [BASE, COMPARISON].contains(&name.to_lowercase().as_str()) {
-        refuse("the sweep itself uses that folder")
-    } else {
-        Ok(())
-    }
-}
-
-/// `text` with only the characters that any name may hold, and short enough for one.
-pub(crate) fn plain_name(text: &str) -> String {
-    let name = text.replace(|character| !is_plain(character), "_");
-    match name.len() > MAX_NAME_BYTES {
-        true => format!(
-            "{}_{:.8}",
-            &name[..name.floor_char_boundary(MAX_NAME_BYTES - 9)],
-            Digest::of(text.as_bytes())
-        ),
-        false => name,
     }
 }
 

@@ -46,28 +46,8 @@ impl Entry {
             },
             alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: repeats },
         };
-        let content =
-            serde_saphyr::from_str_with_options(&source.text[start..], options).map_err(|error| {
-                // A syntax error has a line and a column, but no byte offset.
-                let (line, column) =
-                    error.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
-                let skipped: usize = source.text[start..]
-                    .split_inclusive('\n')
-                    .take(line.saturating_sub(1))
-                    .map(str::len)
-                    .sum();
-                let rest = &source.text[start + skipped..];
-                let offset = start
-                    + skipped
-                    + rest.char_indices().nth(column.saturating_sub(1)).map_or(rest.len(), |(i, _)| i);
-                let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                let cause = message.trim_end_matches(&format!(" at line {line}, column {column}"));
-                let message = match cause.contains("replay") {
-true => format!("its aliases expand to over {repeats} items, which is the limit for a file of this size"),
-false => format!("this is not valid YAML: {cause}"),
-};
-source.complain(offset..offset, &message, None)
-            })?;
+        let content = serde_saphyr::from_str_with_options(&source.text[start..], options)
+            .map_err(|error| explain(&error, source, start, repeats))?;
         let mut entry = Self { source: 0, span: 0..0, content };
         entry.move_to(index, start);
         Ok(entry)
@@ -117,6 +97,26 @@ source.complain(offset..offset, &message, None)
             }
         }
     }
+}
+
+/// `start` is where reading began, and `repeats` the limit on what aliases expand to.
+fn explain(error: &serde_saphyr::Error, source: &Source, start: usize, repeats: usize) -> BadInput {
+    // A syntax error has a line and a column, but no byte offset.
+    let (line, column) = error.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
+    let lines_above = source.text[start..].split_inclusive('\n').take(line.saturating_sub(1));
+    let line_start = start + lines_above.map(str::len).sum::<usize>();
+    let rest = &source.text[line_start..];
+    let offset =
+        line_start + rest.char_indices().nth(column.saturating_sub(1)).map_or(rest.len(), |(i, _)| i);
+
+    let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let cause = rendered.trim_end_matches(&format!(" at line {line}, column {column}"));
+    let message = if cause.contains("replay") {
+        format!("its aliases expand to over {repeats} items, which is the limit for a file of this size")
+    } else {
+        format!("this is not valid YAML: {cause}")
+    };
+    source.complain(offset..offset, &message, None)
 }
 
 /// A whole number becomes an integer, so that `5e4` is a count.
