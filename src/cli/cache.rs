@@ -1,20 +1,21 @@
 //! `lssflow cache`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use crate::engine::cache::{Inventory, Policy, Project};
-use crate::engine::{BadInput, Digest, Store, relative_path};
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
+use super::options::CacheOption;
+use super::output::{columns, pretty, print, size};
 use super::progress::Display;
 use super::transfer::Selection;
-use super::{CacheOption, columns, pretty, print};
+use crate::engine::cache::{Inventory, Policy, Project};
+use crate::engine::{BadInput, Digest, Store, relative_path};
 
 #[derive(Args)]
 pub struct CacheCommand {
@@ -66,10 +67,6 @@ struct Rules {
     dry_run: bool,
 }
 
-pub fn size(bytes: u64) -> String {
-    ByteSize(bytes).display().si().to_string()
-}
-
 /// A path that is stored relative to the cache, from here.
 fn from_here(store: &Store, path: &str) -> String {
     let mut whole = store.root().canonicalize().unwrap_or_default();
@@ -89,46 +86,67 @@ fn usage(inventory: &Inventory, keys: &[Digest]) -> (u64, String) {
     )
 }
 
-fn list(store: &Store, json: bool) -> Result<String> {
-    let inventory = store.inventory()?;
-    let (needed, mut kinds) = (inventory.needed(), BTreeMap::<&str, Vec<Digest>>::new());
+/// JSON objects with the same keys, as a table for people.
+fn table(rows: &[Value]) -> String {
+    let Some(first) = rows.first().and_then(Value::as_object) else { return String::new() };
+    let cell = |(name, value): (&String, &Value)| match value {
+        Value::String(text) => text.clone(),
+        Value::Bool(exists) => if *exists { "yes" } else { "no" }.into(),
+        _ => value.as_u64().filter(|_| name == "bytes").map_or(value.to_string(), size),
+    };
+    let heading = first.keys().map(|name| name.replace("bytes", "size").replace('_', " ")).collect();
+    let rows = rows.iter().filter_map(Value::as_object).map(|row| row.iter().map(cell).collect());
+    columns(&[heading].into_iter().chain(rows).collect::<Vec<_>>()) + "\n"
+}
+
+fn kind_rows(inventory: &Inventory, needed: &HashSet<Digest>) -> Vec<Value> {
+    let mut kinds = BTreeMap::<&str, Vec<Digest>>::new();
     inventory.entries.iter().for_each(|(&key, entry)| kinds.entry(&entry.kind).or_default().push(key));
-    let kinds = kinds.iter().map(|(kind, keys)| {
-        let ((bytes, last_used), needed) =
-            (usage(&inventory, keys), keys.iter().filter(|key| needed.contains(key)).count());
+    let rows = kinds.iter().map(|(kind, keys)| {
+        let (bytes, last_used) = usage(inventory, keys);
+        let needed = keys.iter().filter(|key| needed.contains(key)).count();
         json!({"kind": kind, "records": keys.len(), "needed": needed, "bytes": bytes, "last_used": last_used})
     });
-    let project = |project: &Project| {
-        let (bytes, last_used) = usage(&inventory, &Vec::from_iter(inventory.with_parts(project.keys())));
-        let exists = store.root().join(&project.file).exists();
-        json!({"pipeline": from_here(store, &project.file), "exists": exists, "results": from_here(store, &project.out), "bytes": bytes, "last_used": last_used})
-    };
-    let (kinds, mut projects): (Vec<Value>, Vec<Value>) =
-        (kinds.collect(), inventory.projects.iter().map(project).collect());
+    rows.collect()
+}
+
+fn project_row(store: &Store, inventory: &Inventory, project: &Project) -> Value {
+    let (bytes, last_used) = usage(inventory, &Vec::from_iter(inventory.with_parts(project.keys())));
+    json!({
+        "pipeline": from_here(store, &project.file),
+        "exists": store.root().join(&project.file).exists(),
+        "results": from_here(store, &project.out),
+        "bytes": bytes,
+        "last_used": last_used,
+    })
+}
+
+fn record_rows(inventory: &Inventory, needed: &HashSet<Digest>) -> Vec<Value> {
+    let rows = BTreeMap::from_iter(&inventory.entries).into_iter().map(|(key, entry)| {
+        let ((bytes, last_used), needed) = (usage(inventory, &[*key]), needed.contains(key));
+        json!({"key": key, "kind": entry.kind, "needed": needed, "bytes": bytes, "last_used": last_used})
+    });
+    rows.collect()
+}
+
+fn list(store: &Store, json: bool) -> Result<String> {
+    let inventory = store.inventory()?;
+    let needed = inventory.needed();
+    let kinds = kind_rows(&inventory, &needed);
+    let mut projects =
+        Vec::from_iter(inventory.projects.iter().map(|project| project_row(store, &inventory, project)));
     projects.sort_by_key(Value::to_string);
-    let (total, unreachable) =
-        (inventory.total_bytes(), inventory.total_bytes() - inventory.bytes_of(needed.iter().copied()));
+    let total = inventory.total_bytes();
+    let unreachable = total - inventory.bytes_of(needed.iter().copied());
     if json {
-        let entries: BTreeMap<_, _> = inventory.entries.iter().collect();
-        let records = entries.into_iter().map(|(key, entry)| {
-            let (bytes, last_used) = usage(&inventory, &[*key]);
-            json!({"key": key, "kind": entry.kind, "needed": needed.contains(key), "bytes": bytes, "last_used": last_used})
-        });
-        return pretty(
-            &json!({"bytes": total, "unreachable_bytes": unreachable, "kinds": kinds, "pipelines": projects, "records": records.collect::<Vec<_>>()}),
-        );
+        return pretty(&json!({
+            "bytes": total,
+            "unreachable_bytes": unreachable,
+            "kinds": kinds,
+            "pipelines": projects,
+            "records": record_rows(&inventory, &needed),
+        }));
     }
-    let table = |rows: &[Value]| {
-        let Some(first) = rows.first().and_then(Value::as_object) else { return String::new() };
-        let cell = |(name, value): (&String, &Value)| match value {
-            Value::String(text) => text.clone(),
-            Value::Bool(exists) => if *exists { "yes" } else { "no" }.into(),
-            _ => value.as_u64().filter(|_| name == "bytes").map_or(value.to_string(), size),
-        };
-        let heading = first.keys().map(|name| name.replace("bytes", "size").replace('_', " ")).collect();
-        let rows = rows.iter().filter_map(Value::as_object).map(|row| row.iter().map(cell).collect());
-        columns(&[heading].into_iter().chain(rows).collect::<Vec<_>>()) + "\n"
-    };
     let summary = format!(
         "{} holds {} in {} records. `lssflow cache gc` would free {}.",
         store.root().display(),
@@ -158,28 +176,29 @@ fn verify(store: &Store, json: bool) -> Result<ExitCode> {
     if damaged + missing > 0 { Ok(ExitCode::FAILURE) } else { printed }
 }
 
-fn collect(store: &Store, rules: &Rules, json: bool) -> Result<String> {
-    let forget: Vec<String> = rules.forget.iter().map(|file| relative_path(file, store.root())).collect();
-    if !forget.is_empty() {
-        let projects = store.inventory()?.projects;
-        if let Some((file, _)) = rules
-            .forget
-            .iter()
-            .zip(&forget)
-            .find(|(_, file)| !projects.iter().any(|project| project.file == **file))
-        {
-            return Err(BadInput(format!(
-                "--forget: the cache knows no pipeline {}; `lssflow cache list` shows them",
-                file.display()
-            ))
-            .into());
+/// Pipeline files as the cache names them.
+fn known_pipelines(store: &Store, files: &[PathBuf]) -> Result<Vec<String>> {
+    let projects = if files.is_empty() { vec![] } else { store.inventory()?.projects };
+    let known = |file: &PathBuf| {
+        let name = relative_path(file, store.root());
+        if projects.iter().any(|project| project.file == name) {
+            return Ok(name);
         }
-    }
+        let file = file.display();
+        Err(BadInput(format!(
+            "--forget: the cache knows no pipeline {file}; `lssflow cache list` shows them"
+        ))
+        .into())
+    };
+    files.iter().map(known).collect()
+}
+
+fn collect(store: &Store, rules: &Rules, json: bool) -> Result<String> {
     let collected = store.collect(&Policy {
         unreachable: rules.unreachable || (rules.older_than.is_none() && rules.max_size.is_none()),
         older_than: rules.older_than,
         max_bytes: rules.max_size.map(|size| size.0),
-        forget,
+        forget: known_pipelines(store, &rules.forget)?,
         dry_run: rules.dry_run,
     })?;
     if json {
@@ -227,9 +246,9 @@ impl CacheCommand {
             Action::Verify => verify(&self.cache.open_with_remote()?, self.json),
             Action::Gc(rules) => print(&collect(&store, rules, self.json)?),
             Action::Push { selection, force } => {
-                selection.push(store, &self.cache, *force, (display, self.json))
+                selection.push(store, &self.cache, *force, display, self.json)
             }
-            Action::Pull(selection) => selection.pull(store, &self.cache, (display, self.json)),
+            Action::Pull(selection) => selection.pull(store, &self.cache, display, self.json),
         }
     }
 }

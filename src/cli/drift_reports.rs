@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::engine::Report;
-use crate::engine::drift::{Drift, Verdict};
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::columns;
+use super::output::columns;
+use crate::engine::Report;
+use crate::engine::drift::{Drift, Verdict};
 
 const MOST_CHANGES: usize = 30;
 

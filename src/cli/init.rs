@@ -2,9 +2,10 @@
 
 use std::io::{ErrorKind, Write};
 
-use crate::engine::BadInput;
 use anyhow::Result;
 use clap::ValueEnum;
+
+use crate::engine::BadInput;
 
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "snake_case")]

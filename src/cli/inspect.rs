@@ -1,18 +1,17 @@
 //! `status`, `check` and `graph`: commands that run nothing.
 
-use crate::engine::{Report, Status};
 use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::{Options, pretty};
+use super::options::Options;
+use super::output::pretty;
+use crate::engine::{Report, Status};
 
 /// In JSON, a stage that would run is `skipped`, with the reason why it would.
 pub fn status(options: &Options) -> Result<String> {
     let (study, plan) = options.load()?.plan(&options.cache.open_with_remote()?)?;
-    let stages =
-        study.pipeline.nodes.iter().zip(plan.0).zip(&study.selected).filter(|(_, selected)| **selected);
-    let reports = stages.map(|((node, prospect), _)| {
+    let reports = study.only_selected(study.pipeline.nodes.iter().zip(plan.0)).map(|(node, prospect)| {
         let (status, reason) = match prospect.failed_check() {
             Some(verdict) => (Status::Failed, format!("up to date, but {verdict}")),
             None => (if prospect.is_cached() { Status::Cached } else { Status::Skipped }, prospect.reason),

@@ -4,6 +4,8 @@ mod cache;
 mod drift_reports;
 mod init;
 mod inspect;
+mod options;
+mod output;
 mod progress;
 mod reference;
 mod reproduce;
@@ -12,18 +14,17 @@ mod schema;
 mod tables;
 mod transfer;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
-use crate::engine::cache::Remote;
-use crate::engine::cluster::{self, Profile};
-use crate::engine::{BadInput, Registry, Request, Store};
-use crate::stages::Analysis;
 use anyhow::Result;
-use clap::{Args, CommandFactory, Parser, ValueEnum};
-use serde_json::Value;
+use clap::{CommandFactory, Parser};
+
+use crate::engine::{BadInput, Registry, cluster};
+use crate::stages::Analysis;
+use options::Options;
+use output::{pretty, print};
 
 type Study = crate::engine::Study<'static, Analysis>;
 
@@ -39,18 +40,16 @@ pub fn main(registry: Registry<Analysis>) -> ExitCode {
     match Command::parse().execute() {
         Ok(code) => code,
         // The reader of our output, such as `head`, has seen enough.
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
         }
     }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }
 
 /// From a galaxy survey's description to checked posteriors, never computing anything twice.
@@ -98,91 +97,6 @@ enum Command {
     Worker { order: PathBuf, task: usize },
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Executor {
-    Local,
-    Slurm,
-}
-
-#[derive(Args)]
-pub(crate) struct Options {
-    /// The pipeline file
-    file: PathBuf,
-    /// Only this stage and what it reads; may be repeated
-    #[arg(long = "target", value_name = "STAGE")]
-    targets: Vec<String>,
-    /// Override a setting by its dotted path, with a YAML value; `null` removes it
-    #[arg(long = "set", value_name = "KEY=VALUE")]
-    overrides: Vec<String>,
-    #[command(flatten)]
-    cache: CacheOption,
-    /// The results folder [default: results/<name>]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// The threads that all stages share [default: every core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
-    /// Where work that is not cheap is done
-    #[arg(long, value_enum, default_value = "local")]
-    executor: Executor,
-    /// For Slurm: a file with the partition, account, time, memory and set-up lines
-    #[arg(long, value_name = "FILE")]
-    profile: Option<PathBuf>,
-    /// Print the outcome as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Args)]
-struct CacheOption {
-    /// The cache folder
-    #[arg(long, global = true, value_name = "DIR", env = "LSSFLOW_CACHE", default_value = ".lssflow")]
-    cache: PathBuf,
-    /// Read what the cache lacks from s3://BUCKET/FOLDER, or from a folder
-    #[arg(long, global = true, value_name = "REMOTE", env = "LSSFLOW_REMOTE", hide_env_values = true)]
-    remote: Option<String>,
-}
-
-impl CacheOption {
-    fn open(&self) -> Result<Store, BadInput> {
-        Store::open(&self.cache).map_err(|error| BadInput(format!("--cache: {error}")))
-    }
-
-    fn remote(&self) -> Option<&str> {
-        self.remote.as_deref().filter(|address| !address.is_empty())
-    }
-
-    fn open_with_remote(&self) -> Result<Store> {
-        Ok(self
-            .open()?
-            .reading_through(self.remote().map(|address| Remote::open(address, false)).transpose()?))
-    }
-}
-
-impl Options {
-    /// `None` without a cluster.
-    fn profile(&self) -> Result<Option<Profile>> {
-        match (self.executor, &self.profile) {
-            (Executor::Local, None) => Ok(None),
-            (Executor::Local, Some(_)) => Err(BadInput("--profile needs `--executor slurm`".into()).into()),
-            (Executor::Slurm, file) => {
-                let profile = file.as_deref().map(Profile::read).transpose()?.unwrap_or_default();
-                cluster::check_installed().map(|()| Some(profile))
-            }
-        }
-    }
-    fn load(&self) -> Result<Study, BadInput> {
-        self.load_targets(&self.targets)
-    }
-
-    fn load_targets(&self, targets: &[String]) -> Result<Study, BadInput> {
-        Study::load(
-            Request { file: self.file.clone(), overrides: self.overrides.clone(), targets: targets.to_vec() },
-            registry(),
-        )
-    }
-}
-
 impl Command {
     fn execute(self) -> Result<ExitCode> {
         let display = progress::Display::install();
@@ -209,25 +123,4 @@ impl Command {
             }
         }
     }
-}
-
-fn print(text: &str) -> Result<ExitCode> {
-    std::io::stdout().write_all(text.as_bytes())?;
-    Ok(ExitCode::SUCCESS)
-}
-
-fn pretty(value: &Value) -> Result<String> {
-    Ok(serde_json::to_string_pretty(value)? + "\n")
-}
-
-/// Rows of cells, padded into columns.
-fn columns(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
 }

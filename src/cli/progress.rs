@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::engine::{Observer, Report, Status};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::engine::{Observer, Report, Status};
 
 /// A run of more stages than this lists only those that are not cached.
 const MOST_LISTED: u64 = 50;

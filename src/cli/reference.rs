@@ -1,11 +1,12 @@
 //! `lssflow stages`: the reference, as Markdown, from the settings' own types.
 
+use serde_json::Value;
+
+use super::output::columns;
+use super::registry;
 use crate::engine::cluster::Resources;
 use crate::engine::{BadInput, Invalid, Kind, Scope, SweepSection, Sweepable, schema};
 use crate::stages::Analysis;
-use serde_json::Value;
-
-use super::{columns, registry};
 
 fn settings_table(schema: &Value) -> String {
     let settings = schema::settings(schema);

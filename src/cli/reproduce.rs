@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use crate::engine::drift::{Drift, Tolerances};
-use crate::engine::{BadInput, Invalid, Lock, Store};
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 
+use super::options::{Executor, Options};
+use super::output::{pretty, print};
 use super::progress::Display;
-use super::run::Session;
-use super::{Executor, Options, Study, drift_reports, pretty, print};
+use super::run::EndedRun;
+use super::{Study, drift_reports};
+use crate::engine::drift::{Drift, Tolerances};
+use crate::engine::{BadInput, Invalid, Lock, Store};
 
 #[derive(Args)]
 pub struct LockOptions {
@@ -73,13 +75,13 @@ pub fn lock(arguments: &LockOptions, display: &Display) -> Result<ExitCode> {
     let study = options.load()?;
     let tolerances = arguments.tolerances(&study)?;
     Lock::check_replaceable(&path)?;
-    let session = Session::run_as_asked(study, options, display)?;
-    let printed = print(&session.text(options.json)?);
-    if let Some(code) = session.conclude() {
+    let ended = EndedRun::run_as_asked(study, options, display)?;
+    let printed = print(&ended.text(options.json)?);
+    if let Some(code) = ended.conclude() {
         eprintln!("{} was not written.", path.display());
         return Ok(code);
     }
-    let mut lock = Lock::new(&session.study, &session.finished.plan);
+    let mut lock = Lock::new(&ended.study, &ended.finished.plan);
     tolerances.apply(&mut lock);
     lock.write(&path)?;
     eprintln!("Locked {} stages in {}", lock.stages.len(), path.display());
@@ -104,12 +106,12 @@ pub fn reproduce(arguments: &ReproduceOptions, display: &Display) -> Result<Exit
         // The nodes have to see it.
         Executor::Slurm => options.cache.open()?.scratch()?,
     };
-    let session = Session::run(study, &Store::open(scratch.path())?, options.out.clone(), options, display)?;
-    if let Some(code) = session.interruption() {
+    let ended = EndedRun::run(study, &Store::open(scratch.path())?, options.out.clone(), options, display)?;
+    if let Some(code) = ended.interruption() {
         return Ok(code);
     }
-    let reports: Vec<_> = session.selected().collect();
-    let drift = Drift::new(&locked, &Lock::new(&session.study, &session.finished.plan), &reports, is_partial);
+    let reports: Vec<_> = ended.selected().collect();
+    let drift = Drift::new(&locked, &Lock::new(&ended.study, &ended.finished.plan), &reports, is_partial);
     if let Some(path) = &arguments.junit {
         write(path, &drift_reports::junit(&locked.pipeline, &drift, &reports)?)?;
     }

@@ -6,21 +6,34 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use crate::engine::{BadInput, Finished, Report, Run, Status, Store};
-use crate::stages::comparison_table::{self, Table};
-use crate::stages::summary;
 use anyhow::Result;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
+use super::options::Options;
+use super::output::{pretty, print};
 use super::progress::Display;
-use super::{Options, Study, pretty, print, tables};
+use super::{Study, tables};
+use crate::engine::{BadInput, Finished, Node, Report, Run, Status, Store};
+use crate::stages::comparison_table::{self, Table};
+use crate::stages::summary;
 
 const INTERRUPTED: u8 = 130;
 const MOST_ERRORS: usize = 20;
 
-/// A run that has ended.
-pub struct Session {
+/// The first signal sets the flag, which lets the parts in progress finish. A second one exits at once.
+fn stop_on_signals() -> Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), stop.clone())?;
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    // A write past `ulimit -f` then fails like any other, and does not kill the process.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    Ok(stop)
+}
+
+pub struct EndedRun {
     pub study: Study,
     pub finished: Finished,
     out: Option<PathBuf>,
@@ -28,7 +41,7 @@ pub struct Session {
     seconds: f64,
 }
 
-impl Session {
+impl EndedRun {
     pub fn run(
         study: Study,
         store: &Store,
@@ -41,31 +54,17 @@ impl Session {
             std::fs::create_dir_all(out)
                 .map_err(|error| BadInput(format!("cannot use {} for results: {error}", out.display())))?;
         }
-        // The first signal lets the parts in progress finish; a second one exits at once.
-        let stop = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), stop.clone())?;
-            signal_hook::flag::register(signal, stop.clone())?;
-        }
-        // A write past `ulimit -f` then fails like any other, and does not kill the process.
-        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-
-        let threads = options
-            .threads
-            .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-        let selected = study.pipeline.nodes.iter().zip(&study.selected).filter(|(_, selected)| **selected);
-        let observer = display.follow(selected.map(|(node, _)| node.label()));
+        let (stop, threads) = (stop_on_signals()?, options.threads());
+        let observer = display.follow(study.only_selected(&study.pipeline.nodes).map(Node::label));
         let file = if study.variants().is_empty() { summary::FILE } else { comparison_table::FILE };
         let run = Run { store, out: out.as_deref(), threads, observer: &observer, stop: &stop };
         let (study, finished) = match profile {
             Some(profile) => study.run_on_slurm(profile, run, file)?,
             None => study.run(run, file)?,
         };
-        let mut session =
-            Self { study, finished, out, is_interrupted: false, seconds: start.elapsed().as_secs_f64() };
-        session.is_interrupted =
-            stop.load(Ordering::Relaxed) && session.selected().any(|report| report.status == Status::Skipped);
-        Ok(session)
+        let is_interrupted = stop.load(Ordering::Relaxed)
+            && study.only_selected(&finished.reports).any(|report| report.status == Status::Skipped);
+        Ok(Self { study, finished, out, is_interrupted, seconds: start.elapsed().as_secs_f64() })
     }
 
     /// Into the user's cache and results folder.
@@ -75,12 +74,7 @@ impl Session {
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &Report> {
-        self.finished
-            .reports
-            .iter()
-            .zip(&self.study.selected)
-            .filter(|(_, selected)| **selected)
-            .map(|(report, _)| report)
+        self.study.only_selected(&self.finished.reports)
     }
 
     /// Says how it went, and returns the exit status unless all is well.
@@ -131,25 +125,18 @@ impl Session {
 
 pub fn run(options: &Options, as_sweep: bool, display: &Display) -> Result<ExitCode> {
     let (study, file) = (options.load()?, options.file.display());
-    match (as_sweep, study.variants().is_empty()) {
-        (true, true) => {
-            return Err(BadInput(format!(
-                "{file} has no `sweep:` section; use `lssflow run`, or see `lssflow init survey_sweep`"
-            ))
-            .into());
-        }
-        (false, false) => {
-            return Err(BadInput(format!(
-                "{file} is a sweep; use `lssflow sweep`, or add `--set sweep=null` to run its base alone"
-            ))
-            .into());
-        }
-        _ => {}
+    let is_sweep = !study.variants().is_empty();
+    if is_sweep != as_sweep {
+        let advice = match is_sweep {
+            true => "is a sweep; use `lssflow sweep`, or add `--set sweep=null` to run its base alone",
+            false => "has no `sweep:` section; use `lssflow run`, or see `lssflow init survey_sweep`",
+        };
+        return Err(BadInput(format!("{file} {advice}")).into());
     }
-    let session = Session::run_as_asked(study, options, display)?;
-    let printed = print(&session.text(options.json)?);
-    let code = session.conclude();
+    let ended = EndedRun::run_as_asked(study, options, display)?;
+    let printed = print(&ended.text(options.json)?);
+    let code = ended.conclude();
     // Freeing a large graph takes a tenth of a run that has nothing to do.
-    std::mem::forget(session);
+    std::mem::forget(ended);
     code.map_or(printed, Ok)
 }

@@ -1,11 +1,11 @@
 //! `lssflow schema`: the JSON Schema of a pipeline file, from the settings' own types.
 
-use crate::engine::SweepSection;
-use crate::engine::schema::schema_of;
-use crate::stages::Analysis;
 use serde_json::{Map, Value, json};
 
 use super::registry;
+use crate::engine::SweepSection;
+use crate::engine::schema::schema_of;
+use crate::stages::Analysis;
 
 /// A file that extends another may leave out any key, or remove it with `null`.
 fn loosened(schema: &Value) -> Value {

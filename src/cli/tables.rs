@@ -1,10 +1,9 @@
 //! The tables that end a run and a sweep.
 
+use super::output::columns;
 use crate::engine::{Report, Status};
 use crate::stages::comparison_table::Table;
 use crate::stages::summary::{self, Constraint, Summary};
-
-use super::columns;
 
 const MOST_LINES: usize = 100;
 
@@ -36,42 +35,33 @@ pub fn constraints(reports: &[Report], files: &[Option<Vec<u8>>]) -> String {
             names.push(name);
         }
     }
-    let heading = ["parameter", "truth"]
-        .map(String::from)
-        .into_iter()
-        .chain(summaries.iter().map(|(stage, _)| stage.to_string()));
-    let rows = names.into_iter().map(|name| {
-        let constraints: Vec<Option<Constraint>> =
-            summaries.iter().map(|(_, summary)| summary.get(name)).collect();
-        let digits = summary::decimals(constraints.iter().flatten().copied());
-        let truth = constraints.iter().flatten().rev().find_map(|constraint| constraint.truth);
-        let cells = constraints.iter().zip(&summaries).map(|(constraint, (_, summary))| {
-            constraint.map_or("-".into(), |constraint| constraint.to_text(digits) + summary.mark())
+    let mut rows = vec![row("parameter", "truth", summaries.iter().map(|(stage, _)| stage.to_string()))];
+    rows.extend(names.into_iter().map(|name| parameter_row(name, &summaries)));
+    if summaries.iter().any(|(_, summary)| summary.figure_of_merit.is_some()) {
+        let merits = summaries.iter().map(|(_, summary)| {
+            summary.figure_of_merit.map_or("-".into(), |merit| format!("{merit:.1}{}", summary.mark()))
         });
-        [name.clone(), truth.map_or("-".into(), |truth| format!("{truth:.digits$}"))]
-            .into_iter()
-            .chain(cells)
-            .collect()
+        rows.push(row("FoM(w0, wa)", "", merits));
+    }
+    let mut text = format!("\n{}", columns(&rows));
+    for (stage, summary) in summaries.iter().filter(|(_, summary)| !summary.limited_by_prior.is_empty()) {
+        let names = summary.limited_by_prior.join(", ");
+        text += &format!("* The prior box limits {stage}: it presses against the bounds of {names}.\n");
+    }
+    text
+}
+
+fn row(name: &str, truth: &str, cells: impl Iterator<Item = String>) -> Vec<String> {
+    [name.into(), truth.into()].into_iter().chain(cells).collect()
+}
+
+fn parameter_row(name: &str, summaries: &[(&String, Summary)]) -> Vec<String> {
+    let constraints: Vec<Option<Constraint>> =
+        summaries.iter().map(|(_, summary)| summary.get(name)).collect();
+    let digits = summary::decimals(constraints.iter().flatten().copied());
+    let truth = constraints.iter().flatten().rev().find_map(|constraint| constraint.truth);
+    let cells = constraints.iter().zip(summaries).map(|(constraint, (_, summary))| {
+        constraint.map_or("-".into(), |constraint| constraint.to_text(digits) + summary.mark())
     });
-    let merit = |summary: &Summary| {
-        summary.figure_of_merit.map_or("-".into(), |merit| format!("{merit:.1}{}", summary.mark()))
-    };
-    let merits = ["FoM(w0, wa)".into(), String::new()]
-        .into_iter()
-        .chain(summaries.iter().map(|(_, summary)| merit(summary)));
-    let rows = rows.chain(
-        summaries.iter().any(|(_, summary)| summary.figure_of_merit.is_some()).then(|| merits.collect()),
-    );
-    let limited = summaries.iter().filter(|(_, summary)| !summary.limited_by_prior.is_empty());
-    let notes = limited.map(|(stage, summary)| {
-        format!(
-            "* The prior box limits {stage}: it presses against the bounds of {}.\n",
-            summary.limited_by_prior.join(", ")
-        )
-    });
-    format!(
-        "\n{}{}",
-        columns(&[heading.collect()].into_iter().chain(rows).collect::<Vec<_>>()),
-        notes.collect::<String>()
-    )
+    row(name, &truth.map_or("-".into(), |truth| format!("{truth:.digits$}")), cells)
 }

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::engine::cache::{Remote, Transferred};
-use crate::engine::{BadInput, Digest, Request, Store};
 use anyhow::Result;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
-use super::cache::size;
+use super::options::CacheOption;
+use super::output::{pretty, print, size};
 use super::progress::Display;
-use super::{CacheOption, Study, pretty, print, registry};
+use super::{Study, registry};
+use crate::engine::cache::{Remote, Transferred};
+use crate::engine::{BadInput, Digest, Request, Store};
 
 #[derive(Args)]
 pub struct Selection {
@@ -42,9 +43,8 @@ impl Selection {
         let Some(file) = self.pipeline.clone() else { return Ok(None) };
         let request = Request { file, overrides: self.overrides.clone(), targets: self.targets.clone() };
         let (study, plan) = Study::load(request, registry())?.plan(store)?;
-        let wanted = plan.0.iter().zip(&study.selected).filter(|(_, selected)| **selected);
         let (finished, others): (Vec<_>, Vec<_>) =
-            wanted.map(|(prospect, _)| prospect).partition(|prospect| prospect.is_cached());
+            study.only_selected(&plan.0).partition(|prospect| prospect.is_cached());
         if !others.is_empty() {
             eprintln!(
                 "{} of its {} stages have no results to copy.",
@@ -62,7 +62,8 @@ impl Selection {
         store: Store,
         options: &CacheOption,
         force: bool,
-        (display, json): (&Display, bool),
+        display: &Display,
+        json: bool,
     ) -> Result<ExitCode> {
         if !store.exists() {
             return Err(BadInput(format!("there is no cache in {}", store.root().display())).into());
@@ -76,7 +77,8 @@ impl Selection {
         &self,
         store: Store,
         options: &CacheOption,
-        (display, json): (&Display, bool),
+        display: &Display,
+        json: bool,
     ) -> Result<ExitCode> {
         let store = store.reading_through(Some(self.remote(options, false)?));
         let fetched = store.pull(self.stages(&store)?, &display.transfer())?;
