@@ -129,3 +129,12 @@ fn a_lock_is_never_written_from_a_failure_nor_over_another_file() {
     assert_eq!(project.call("lock p.yaml --set stages.emulator.max_solves=1").code, 1);
     assert!(!project.path("p.lock").exists());
 }
+
+#[test]
+fn a_very_long_detail_is_printed_like_any_other() {
+    let project = locked("--target nz");
+    let lock = fs::read_to_string(project.path("p.lock")).unwrap();
+    project.write("p.lock", &lock.replace("kind: nz", &format!("kind: {}", "x".repeat(70_000))));
+    let output = project.call("reproduce p.yaml");
+    assert!(output.code == 1 && output.stdout.contains("its kind was xxx"), "{:.500}", output.stderr);
+}
