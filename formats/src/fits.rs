@@ -14,56 +14,51 @@ fn trimmed(texts: Vec<String>) -> Option<Column> {
 }
 
 /// Columns of other types than text and real numbers are left out.
-fn columns(bytes: &[u8], hdu: &Hdu) -> Result<Vec<(String, Column)>> {
+fn binary_columns(bytes: &[u8], hdu: &Hdu, rows: usize, count: usize) -> Result<Vec<(String, Column)>> {
+    use BinaryColumnType::*;
     let mut columns = Vec::new();
-    match hdu.info {
-        HduInfo::BinaryTable { naxis2: rows, tfields, .. } => {
-            for (index, field) in
-                bintable::parse_binary_table_columns(&hdu.cards, tfields)?.into_iter().enumerate()
-            {
-                use BinaryColumnType::*;
-                let column = match field.col_type {
-                    _ if field.repeat == 0 => None,
-                    Byte | Short | Int | Long | Float | Double => {
-                        Column::of_rows(rows, bintable::read_binary_column_physical(bytes, hdu, index)?)
-                    }
-                    Ascii => {
-                        if let BinaryColumnData::Ascii(texts) =
-                            bintable::read_binary_column(bytes, hdu, index)?
-                        {
-                            trimmed(texts)
-                        } else {
-                            None
-                        }
-                    }
-                    _ => None,
-                };
-                columns.extend(column.map(|column| (field.name.unwrap_or_default(), column)));
+    for (index, field) in bintable::parse_binary_table_columns(&hdu.cards, count)?.into_iter().enumerate() {
+        let column = match field.col_type {
+            _ if field.repeat == 0 => None,
+            Byte | Short | Int | Long | Float | Double => {
+                Column::of_rows(rows, bintable::read_binary_column_physical(bytes, hdu, index)?)
             }
-        }
-        HduInfo::AsciiTable { naxis2: rows, tfields, .. } => {
-            for (index, field) in
-                table::parse_ascii_table_columns(&hdu.cards, tfields)?.into_iter().enumerate()
-            {
-                let column = match table::read_ascii_column(bytes, hdu, index)? {
-                    AsciiColumnData::Character(texts) => trimmed(texts),
-                    AsciiColumnData::Integer(values) => {
-                        Column::of_rows(rows, values.into_iter().map(|value| value as f64).collect())
-                    }
-                    AsciiColumnData::Float(values) => Column::of_rows(rows, values),
-                };
-                columns.extend(column.map(|column| (field.name.unwrap_or_default(), column)));
-            }
-        }
-        HduInfo::Primary { ref naxes, .. } | HduInfo::Image { ref naxes, .. }
-            if matches!(naxes.len(), 1 | 2) =>
-        {
-            let column = Column::of_rows(naxes[naxes.len() - 1], image::read_image_physical(bytes, hdu)?);
-            columns.extend(column.map(|column| (String::new(), column)));
-        }
-        _ => {}
+            Ascii => match bintable::read_binary_column(bytes, hdu, index)? {
+                BinaryColumnData::Ascii(texts) => trimmed(texts),
+                _ => None,
+            },
+            _ => None,
+        };
+        columns.extend(column.map(|column| (field.name.unwrap_or_default(), column)));
     }
     Ok(columns)
+}
+
+fn ascii_columns(bytes: &[u8], hdu: &Hdu, rows: usize, count: usize) -> Result<Vec<(String, Column)>> {
+    let mut columns = Vec::new();
+    for (index, field) in table::parse_ascii_table_columns(&hdu.cards, count)?.into_iter().enumerate() {
+        let column = match table::read_ascii_column(bytes, hdu, index)? {
+            AsciiColumnData::Character(texts) => trimmed(texts),
+            AsciiColumnData::Integer(values) => {
+                Column::of_rows(rows, values.into_iter().map(|value| value as f64).collect())
+            }
+            AsciiColumnData::Float(values) => Column::of_rows(rows, values),
+        };
+        columns.extend(column.map(|column| (field.name.unwrap_or_default(), column)));
+    }
+    Ok(columns)
+}
+
+fn columns(bytes: &[u8], hdu: &Hdu) -> Result<Vec<(String, Column)>> {
+    match &hdu.info {
+        HduInfo::BinaryTable { naxis2, tfields, .. } => binary_columns(bytes, hdu, *naxis2, *tfields),
+        HduInfo::AsciiTable { naxis2, tfields, .. } => ascii_columns(bytes, hdu, *naxis2, *tfields),
+        HduInfo::Primary { naxes, .. } | HduInfo::Image { naxes, .. } if matches!(naxes.len(), 1 | 2) => {
+            let column = Column::of_rows(naxes[naxes.len() - 1], image::read_image_physical(bytes, hdu)?);
+            Ok(Vec::from_iter(column.map(|column| (String::new(), column))))
+        }
+        _ => Ok(vec![]),
+    }
 }
 
 pub fn read(bytes: &[u8]) -> Result<Vec<Table>> {

@@ -20,6 +20,16 @@ pub enum ZColumns {
     EdgesAndCentres,
 }
 
+impl ZColumns {
+    fn count(self) -> usize {
+        match self {
+            Self::Values | Self::LeftEdges => 1,
+            Self::Edges => 2,
+            Self::EdgesAndCentres => 3,
+        }
+    }
+}
+
 /// The bins of one table, or SACC's tracers of one kind.
 #[derive(Debug, PartialEq)]
 pub struct Sample {
@@ -126,37 +136,26 @@ fn upright(grid: &mut Grid) {
     }
 }
 
-fn bins_of(mut grid: Grid, told: Option<ZColumns>) -> Result<Vec<Tracer>, Error> {
-    upright(&mut grid);
-    let too_small = || Error("expected at least two rows of numbers: z, then one column a bin".into());
-    let (values, (rows, width)) = (&grid.values, grid.values.dim());
-    if rows < 2 || width < 2 {
-        return Err(too_small());
-    } else if rows == width && rows > 2 && crate::grid::asymmetry(&grid.values).is_none() {
-        return Err(Error(
-            "it is a symmetric matrix, such as a covariance, and no table of z and bins".into(),
-        ));
-    }
-    let first = |kind: ZColumns| (kind, Vec::from_iter(0..(kind as usize).max(1)));
-    let (kind, columns) = match (told, named_columns(&grid)) {
-        (Some(kind), Some((_, named))) if named.len() == first(kind).1.len() => (kind, named),
-        (Some(kind), _) => first(kind),
+/// What stands for z, and in which columns.
+fn z_columns(grid: &Grid, told: Option<ZColumns>) -> Result<(ZColumns, Vec<usize>), Error> {
+    let leading = |kind: ZColumns| (kind, Vec::from_iter(0..kind.count()));
+    Ok(match (told, named_columns(grid)) {
+        (Some(kind), Some((_, named))) if named.len() == kind.count() => (kind, named),
+        (Some(kind), _) => leading(kind),
         (None, Some(named)) => named,
-        (None, None) => first(evident_columns(&grid)?),
-    };
-    // A spreadsheet's row numbers have no name.
-    let is_bin = |column: &usize| {
-        !(columns.contains(column) || (*column == 0 && grid.names.first().is_some_and(String::is_empty)))
-    };
-    let mut bins: Vec<usize> = (0..width).filter(is_bin).collect();
-    if bins.is_empty() || columns.iter().any(|&column| column >= width) {
-        return Err(too_small());
-    }
+        (None, None) => leading(evident_columns(grid)?),
+    })
+}
+
+/// The redshift at which each row's values hold.
+fn redshifts(grid: &Grid, kind: ZColumns, columns: &[usize]) -> Result<Vec<f64>, Error> {
+    let (values, rows) = (&grid.values, grid.values.nrows());
     let at = |row: usize, which: usize| values[[row, columns[which]]];
     let centre = |row: usize| match kind {
         ZColumns::Values => at(row, 0),
         ZColumns::LeftEdges => at(row, 0) + 0.5 * (at((row + 1).min(rows - 1), 0) - at(row.min(rows - 2), 0)),
         ZColumns::Edges => 0.5 * (at(row, 0) + at(row, 1)),
+        // The median of the three.
         ZColumns::EdgesAndCentres => {
             at(row, 0).max(at(row, 1)).min(at(row, 0).min(at(row, 1)).max(at(row, 2)))
         }
@@ -169,20 +168,48 @@ fn bins_of(mut grid: Grid, told: Option<ZColumns>) -> Result<Vec<Tracer>, Error>
             at(row, 0)
         )));
     }
-    // Some programs sort `bin10` before `bin2`.
+    Ok(z.to_vec())
+}
+
+/// Orders columns whose names differ only in a final number, since some programs put `bin10` before `bin2`.
+fn sort_numbered(bins: &mut [usize], names: &[String]) {
     let stem = |&bin: &usize| {
-        grid.names
+        names
             .get(bin)
             .map(|name| name.to_lowercase().trim_end_matches(|c: char| c.is_ascii_digit()).to_owned())
     };
     if stem(&bins[0]).is_some_and(|first| {
         !first.ends_with('.') && bins.iter().all(|bin| stem(bin).as_ref() == Some(&first))
     }) {
-        bins.sort_by(|&a, &b| natord::compare_ignore_case(&grid.names[a], &grid.names[b]));
+        bins.sort_by(|&a, &b| natord::compare_ignore_case(&names[a], &names[b]));
     }
+}
+
+fn bins_of(mut grid: Grid, told: Option<ZColumns>) -> Result<Vec<Tracer>, Error> {
+    upright(&mut grid);
+    let too_small = || Error("expected at least two rows of numbers: z, then one column a bin".into());
+    let (values, (rows, width)) = (&grid.values, grid.values.dim());
+    if rows < 2 || width < 2 {
+        return Err(too_small());
+    } else if rows == width && rows > 2 && crate::grid::asymmetry(&grid.values).is_none() {
+        return Err(Error(
+            "it is a symmetric matrix, such as a covariance, and no table of z and bins".into(),
+        ));
+    }
+    let (kind, columns) = z_columns(&grid, told)?;
+    // A spreadsheet's row numbers have no name.
+    let is_bin = |column: &usize| {
+        !(columns.contains(column) || (*column == 0 && grid.names.first().is_some_and(String::is_empty)))
+    };
+    let mut bins: Vec<usize> = (0..width).filter(is_bin).collect();
+    if bins.is_empty() || columns.iter().any(|&column| column >= width) {
+        return Err(too_small());
+    }
+    let z = redshifts(&grid, kind, &columns)?;
+    sort_numbered(&mut bins, &grid.names);
     let tracer = |(number, &bin): (usize, &usize)| Tracer {
         name: grid.names.get(bin).cloned().unwrap_or(number.to_string()),
-        z: z.to_vec(),
+        z: z.clone(),
         nz: values.column(bin).to_vec(),
     };
     Ok((1..).zip(&bins).map(tracer).collect())

@@ -10,6 +10,11 @@ use crate::tables::{self, Table};
 
 const MAX_ELL: f64 = 100_000.0;
 
+/// By name, each with the role that its quantity gives it.
+type Tracers = BTreeMap<String, (Tracer, Option<usize>)>;
+/// The bands of each window, by its id.
+type Windows = HashMap<i64, Vec<Window>>;
+
 /// 0 for shear and 1 for density, if a quantity or a name says which.
 pub(crate) fn role_named(text: &str) -> Option<usize> {
     let (text, words) =
@@ -26,9 +31,9 @@ fn is_first_layout(table: &Table) -> bool {
     table.attribute("TYPE").contains("spin") && table.numbers("nz").is_ok()
 }
 
-/// Each tracer with an n(z), and the role that its quantity gives it.
-fn tracers(tables: &[Table]) -> Result<BTreeMap<String, (Tracer, Option<usize>)>, Error> {
-    let mut found: BTreeMap<String, (Tracer, Option<usize>)> = BTreeMap::new();
+/// Those with an n(z).
+fn tracers(tables: &[Table]) -> Result<Tracers, Error> {
+    let mut found = Tracers::new();
     let current = of_type(tables, &["tracer"]).filter(|table| table.attribute("SACCCLSS") == "NZ");
     let current = current.map(|table| (table, table.attribute("SACCNAME"), "SACCQTTY"));
     for (table, name, quantity) in current.chain(
@@ -56,8 +61,7 @@ fn window(id: i64, ells: impl Iterator<Item = f64>, weights: ArrayView1<f64>) ->
     }
 }
 
-/// The bands of each window, by its id.
-fn windows(tables: &[Table]) -> Result<HashMap<i64, Vec<Window>>, Error> {
+fn windows(tables: &[Table]) -> Result<Windows, Error> {
     let mut found = HashMap::new();
     for table in of_type(tables, &["window"]) {
         let class = table.attribute("SACCCLSS");
@@ -135,6 +139,58 @@ fn kind_of(data_type: &str) -> Option<(Kind, bool)> {
     }
 }
 
+/// The row of each data point in a table. They join those that are `taken`.
+fn claim_rows(table: &Table, taken: &mut BTreeSet<usize>) -> Result<Vec<usize>, Error> {
+    let following = taken.len()..taken.len() + table.numbers("value")?.len();
+    let order = table.numbers("sacc_ordering").unwrap_or_else(|_| following.map(|row| row as f64).collect());
+    match order.iter().find(|&&row| !taken.insert(row as usize)) {
+        Some(row) => Err(Error(format!("two data points are both in row {row}"))),
+        None => Ok(order.into_iter().map(|row| row as usize).collect()),
+    }
+}
+
+/// The data points of a table that can be used. The others are described in `ignored`.
+fn data_in(
+    table: &Table,
+    rows: &[usize],
+    tracers: &Tracers,
+    windows: &Windows,
+    ignored: &mut BTreeSet<String>,
+) -> Result<Vec<Datum>, Error> {
+    let data_type = table.attribute("SACCNAME");
+    let Some((kind, is_reversed)) = kind_of(data_type) else {
+        ignored.insert(data_type.to_owned());
+        return Ok(vec![]);
+    };
+    let (first, second) = (table.text("tracer_0")?, table.text("tracer_1")?);
+    let [ids, bands] = ["window", "window_ind"].map(|name| table.numbers(name).unwrap_or_default());
+    let mut data = Vec::new();
+    for (i, (value, ell)) in table.numbers("value")?.into_iter().zip(table.numbers("ell")?).enumerate() {
+        let names = if is_reversed { [&second[i], &first[i]] } else { [&first[i], &second[i]] };
+        if !names.iter().all(|name| tracers.contains_key(*name)) {
+            ignored.insert(format!("{data_type} of {} × {}", first[i], second[i]));
+            continue;
+        }
+        let mut datum =
+            Datum { kind, tracers: names.map(String::clone), ell, value, window: None, row: rows[i] };
+        if !value.is_finite() || !(0.0..=MAX_ELL).contains(&ell) {
+            return Err(Error(format!(
+                "{datum} is {value}; values must be finite, and ℓ from 0 to {MAX_ELL}"
+            )));
+        }
+        // SACC fills a missing tag with a large negative number.
+        if let Some(&id) = ids.get(i).filter(|&&id| id >= 0.0) {
+            let band = bands.get(i).map_or(0, |&band| band as usize);
+            datum.window = windows.get(&(id as i64)).and_then(|all| all.get(band)).cloned();
+            if datum.window.as_ref().is_none_or(|window| window.is_empty()) {
+                return Err(Error(format!("{datum} names a window that is empty or missing")));
+            }
+        }
+        data.push(datum);
+    }
+    Ok(data)
+}
+
 impl Sacc {
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let tables = tables::read(bytes)
@@ -149,59 +205,13 @@ impl Sacc {
         if tracers.is_empty() {
             return Ok(None);
         }
-        let (mut sacc, mut ignored, mut rows, windows) =
-            (Self::default(), BTreeSet::new(), BTreeSet::new(), windows(tables)?);
+        let (mut sacc, mut ignored, mut rows) = (Self::default(), BTreeSet::new(), BTreeSet::new());
+        let windows = windows(tables)?;
         for table in of_type(tables, &["data"]) {
-            let (data_type, values, first_row) =
-                (table.attribute("SACCNAME"), table.numbers("value")?, rows.len());
-            let order = table
-                .numbers("sacc_ordering")
-                .unwrap_or_else(|_| (0..values.len()).map(|i| (first_row + i) as f64).collect());
-            if let Some(row) = order.iter().find(|&&row| !rows.insert(row as usize)) {
-                return Err(Error(format!("two data points are both in row {row}")));
-            }
-            let Some((kind, is_reversed)) = kind_of(data_type) else {
-                ignored.insert(data_type.to_owned());
-                continue;
-            };
-            let (first, second, ells) =
-                (table.text("tracer_0")?, table.text("tracer_1")?, table.numbers("ell")?);
-            let [ids, bands] = ["window", "window_ind"].map(|name| table.numbers(name).unwrap_or_default());
-            for (i, (&value, &ell)) in values.iter().zip(&ells).enumerate() {
-                let names = if is_reversed { [&second[i], &first[i]] } else { [&first[i], &second[i]] };
-                if !names.iter().all(|name| tracers.contains_key(*name)) {
-                    ignored.insert(format!("{data_type} of {} × {}", first[i], second[i]));
-                    continue;
-                }
-                let mut datum = Datum {
-                    kind,
-                    tracers: names.map(String::clone),
-                    ell,
-                    value,
-                    window: None,
-                    row: order[i] as usize,
-                };
-                if !value.is_finite() || !(0.0..=MAX_ELL).contains(&ell) {
-                    return Err(Error(format!(
-                        "{datum} is {value}; values must be finite, and ℓ from 0 to {MAX_ELL}"
-                    )));
-                }
-                // SACC fills a missing tag with a large negative number.
-                if let Some(&id) = ids.get(i).filter(|&&id| id >= 0.0) {
-                    let window = windows
-                        .get(&(id as i64))
-                        .and_then(|all| all.get(bands.get(i).map_or(0, |&band| band as usize)));
-                    datum.window = Some(
-                        window
-                            .filter(|window| !window.is_empty())
-                            .ok_or_else(|| Error(format!("{datum} names a window that is empty or missing")))?
-                            .clone(),
-                    );
-                }
-                sacc.data.push(datum);
-            }
+            let order = claim_rows(table, &mut rows)?;
+            sacc.data.extend(data_in(table, &order, &tracers, &windows, &mut ignored)?);
         }
-        if rows.last().is_some_and(|&last| last + 1 != rows.len()) {
+        if rows.last().is_some_and(|&last| last != rows.len() - 1) {
             return Err(Error("its data points are not numbered from 0 on, so some are missing".into()));
         }
         (sacc.covariance, sacc.ignored) = (covariance(tables, rows.len())?, ignored.into_iter().collect());
@@ -212,7 +222,7 @@ impl Sacc {
 
     /// Gives each tracer its roles: by the auto-probes that use it, its quantity, its place in a cross
     /// spectrum, or its name.
-    fn assign(&mut self, tracers: BTreeMap<String, (Tracer, Option<usize>)>) {
+    fn assign(&mut self, tracers: Tracers) {
         let mut roles: BTreeSet<(String, usize)> =
             tracers.iter().filter_map(|(name, (_, role))| Some((name.clone(), (*role)?))).collect();
         let uses = |datum: &Datum| datum.tracers.clone().into_iter().zip(datum.kind.roles());
