@@ -7,7 +7,7 @@ use ndarray::Array2;
 use serde_json::json;
 
 use crate::figure::{ACCENT, Anchor, INK, PALETTE, Text, dashed, fill, stroke};
-use crate::panel::Panel;
+use crate::panel::{Panel, extent};
 use crate::{Error, Figure};
 
 const SIDE: f64 = 120.0;
@@ -40,9 +40,12 @@ pub struct Layer {
     pub surfaces: BTreeMap<(usize, usize), Surface>,
 }
 
+/// The closed rings that bound it, in data coordinates.
+pub(crate) type Region = Vec<Vec<[f64; 2]>>;
+
 impl Surface {
-    /// The rings around each level, in data coordinates.
-    pub(crate) fn regions(&self) -> Result<Vec<Vec<Vec<[f64; 2]>>>, Error> {
+    /// One for each level.
+    pub(crate) fn regions(&self) -> Result<Vec<Region>, Error> {
         let (rows, columns) = self.density.dim();
         let values: Vec<f64> = self.density.iter().copied().collect();
         let contours = ContourBuilder::new(columns, rows, true)
@@ -79,9 +82,34 @@ fn visible_range(index: usize, quantity: &Quantity, layers: &[Layer]) -> [f64; 2
         let floor = VISIBLE_DENSITY * peak(&layer.curves[index]);
         layer.curves[index].iter().filter(move |point| point[1] > floor).map(|point| point[0])
     });
-    values
-        .chain(quantity.truth)
-        .fold([f64::MAX, f64::MIN], |[low, high], value| [low.min(value), high.max(value)])
+    extent(values.chain(quantity.truth))
+}
+
+fn coloured(layers: &[Layer]) -> impl Iterator<Item = (&Layer, &'static str)> {
+    layers.iter().zip(PALETTE.into_iter().cycle())
+}
+
+fn draw_regions(figure: &mut Figure, panel: &Panel, regions: &[Region], colour: &str, is_filled: bool) {
+    for (rings, opacity) in regions.iter().zip([0.18, 0.3]) {
+        let style = if is_filled {
+            format!(r#"{} stroke="{colour}""#, fill(colour, opacity))
+        } else {
+            stroke(colour, 1.0)
+        };
+        panel.draw(figure, rings, &style);
+    }
+}
+
+fn draw_legend(figure: &mut Figure, right: f64, quantities: &[Quantity], layers: &[Layer]) {
+    let truth =
+        quantities.iter().any(|quantity| quantity.truth.is_some()).then_some(("true value (dashed)", ACCENT));
+    let entries = coloured(layers)
+        .map(|(layer, colour)| (layer.name.as_str(), colour))
+        .chain(truth)
+        .chain([("68% and 95% regions", INK)]);
+    for (line, (name, colour)) in entries.enumerate() {
+        figure.text(Text::new([right, 26.0 + 21.0 * line as f64], 16.0, Anchor::End), name, colour);
+    }
 }
 
 pub fn corner(quantities: &[Quantity], layers: &[Layer]) -> Result<Figure, Error> {
@@ -90,14 +118,14 @@ pub fn corner(quantities: &[Quantity], layers: &[Layer]) -> Result<Figure, Error
     let mut figure = Figure::new(right + 12.0, 12.0 + SIDE * count as f64 + MARGIN);
     let ranges: Vec<[f64; 2]> =
         quantities.iter().enumerate().map(|(i, quantity)| visible_range(i, quantity, layers)).collect();
-    let (coloured, mut numbers) = (|| layers.iter().zip(PALETTE.into_iter().cycle()), Vec::new());
+    let mut numbers = Vec::new();
 
     for (row, column) in (0..count).flat_map(|row| (0..=row).map(move |column| (row, column))) {
         let (is_diagonal, x, y) = (row == column, &quantities[column], &quantities[row]);
         let origin = [MARGIN + SIDE * column as f64, 12.0 + SIDE * row as f64];
         let panel =
             Panel::square(origin, SIDE, [ranges[column], if is_diagonal { [0.0, 1.1] } else { ranges[row] }]);
-        for (index, (layer, colour)) in coloured().enumerate() {
+        for (index, (layer, colour)) in coloured(layers).enumerate() {
             if is_diagonal && !layer.curves[row].is_empty() {
                 let height = peak(&layer.curves[row]);
                 let curve =
@@ -106,15 +134,8 @@ pub fn corner(quantities: &[Quantity], layers: &[Layer]) -> Result<Figure, Error
                 numbers.push(json!({"method": layer.name, "x": x.name, "density": layer.curves[row]}));
             } else if let Some(surface) = layer.surfaces.get(&(column, row)) {
                 let regions = surface.regions()?;
-                for (rings, opacity) in regions.iter().zip([0.18, 0.3]) {
-                    // Only the first is filled, so that it hides no other.
-                    let style = if index == 0 {
-                        format!(r#"{} stroke="{colour}""#, fill(colour, opacity))
-                    } else {
-                        stroke(colour, 1.0)
-                    };
-                    panel.draw(&mut figure, rings, &style);
-                }
+                // Only the first is filled, so that it hides no other.
+                draw_regions(&mut figure, &panel, &regions, colour, index == 0);
                 numbers.push(json!({"method": layer.name, "x": x.name, "y": y.name, "rings_95": regions[0], "rings_68": regions[1]}));
             }
         }
@@ -131,15 +152,7 @@ pub fn corner(quantities: &[Quantity], layers: &[Layer]) -> Result<Figure, Error
         }
     }
 
-    let truth =
-        quantities.iter().any(|quantity| quantity.truth.is_some()).then_some(("true value (dashed)", ACCENT));
-    let entries = coloured()
-        .map(|(layer, colour)| (layer.name.as_str(), colour))
-        .chain(truth)
-        .chain([("68% and 95% regions", INK)]);
-    for (line, (name, colour)) in entries.enumerate() {
-        figure.text(Text::new([right, 26.0 + 21.0 * line as f64], 16.0, Anchor::End), name, colour);
-    }
+    draw_legend(&mut figure, right, quantities, layers);
     figure.numbers = numbers.into();
     Ok(figure)
 }

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::json;
 
-use crate::corner::{Quantity, Surface};
+use crate::corner::{Quantity, Region, Surface};
 use crate::figure::{ACCENT, Anchor, PALETTE, Text, dashed, fill, stroke};
-use crate::panel::Panel;
+use crate::panel::{Panel, extent};
 use crate::{Error, Figure};
 
 const SIDE: f64 = 400.0;
@@ -35,7 +35,7 @@ pub fn exclusion(
     overlays: &[Overlay],
 ) -> Result<Figure, Error> {
     let outlines = regions.iter().map(|(_, surface)| Ok(surface.regions()?.swap_remove(0)));
-    let outlines: Vec<Vec<Vec<[f64; 2]>>> = outlines.collect::<Result<_, Error>>()?;
+    let outlines: Vec<Region> = outlines.collect::<Result<_, Error>>()?;
     let ranges = [0, 1].map(|axis| {
         let values = outlines
             .iter()
@@ -43,9 +43,7 @@ pub fn exclusion(
             .chain(overlays.iter().map(|overlay| &overlay.points))
             .flatten()
             .map(|point| point[axis]);
-        axes[axis].1.unwrap_or_else(|| {
-            values.fold([f64::MAX, f64::MIN], |[low, high], value| [low.min(value), high.max(value)])
-        })
+        axes[axis].1.unwrap_or_else(|| extent(values))
     });
     let names = regions.iter().map(|(name, _)| name).chain(overlays.iter().map(|overlay| &overlay.label));
     let longest = names.clone().map(|name| name.chars().count()).max().unwrap_or(0).min(60);

@@ -16,6 +16,11 @@ pub struct Panel {
     pub ranges: [[f64; 2]; 2],
 }
 
+/// The least and the greatest of some values.
+pub fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
+    values.fold([f64::MAX, f64::MIN], |[low, high], value| [low.min(value), high.max(value)])
+}
+
 /// Up to four round values inside a range and clear of its ends, with their labels.
 fn ticks([low, high]: [f64; 2]) -> Vec<(f64, String)> {
     let (low, high) = (low + 0.04 * (high - low), high - 0.04 * (high - low));
@@ -47,6 +52,7 @@ impl Panel {
     fn ticks(&self, axis: usize) -> Vec<(f64, String)> {
         if self.logarithmic[axis] { decades(self.ranges[axis]) } else { ticks(self.ranges[axis]) }
     }
+
     pub fn pixel(&self, [x, y]: [f64; 2]) -> [f64; 2] {
         let share = |value: f64, [low, high]: [f64; 2]| (value - low) / (high - low);
         [
