@@ -14,9 +14,9 @@ use ndarray::{Array1, Array2, Axis};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::entries::Varied;
 use crate::foreign;
 use crate::sections::MAX_TABLE_BYTES;
+use crate::sections::entries::Varied;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

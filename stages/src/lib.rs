@@ -1,6 +1,15 @@
-//! The built-in stage kinds. Each is one file in `kinds/`, beside helpers that only some use.
-//! Those files have their own digests in cache keys.
-//! The other modules are shared, and enter every key.
+//! The built-in stage kinds.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `kinds` | One file a kind, and the helpers that only some kinds use |
+//! | `sections` | The shared sections of a pipeline file, and their checks |
+//! | `artefacts`, `constraints`, `summary`, `table` | What passes between stages |
+//! | `forward`, `experiment`, `cmb`, `solvers` | The built-in model, as stages call it |
+//! | `source`, `own`, `program` | Simulators, and the user's own programs |
+//!
+//! Each file of `kinds/` has a digest of its own, and enters only the keys whose `code!` names it.
+//! Every other module enters every key, so plots and pages belong in `kinds/`.
 
 /// The sources behind a result: the shared modules, the named ones in `kinds/`, and the named crates.
 macro_rules! code {
@@ -16,11 +25,10 @@ macro_rules! code {
 }
 
 pub mod artefacts;
+pub mod constraints;
+pub mod summary;
 
 mod cmb;
-pub mod constraints;
-mod cuts;
-mod entries;
 mod experiment;
 mod files;
 mod foreign;
@@ -28,17 +36,12 @@ mod forward;
 mod gaussian;
 mod headlines;
 mod kinds;
-mod log;
-mod measured;
-mod noise;
-mod outline;
 mod own;
 mod program;
-mod response;
+mod sacc_file;
 mod sections;
 mod solvers;
 mod source;
-pub mod summary;
 mod table;
 
 pub use kinds::{comparison_table, registry};

@@ -2,12 +2,13 @@
 
 mod data;
 mod network;
+mod noise;
 mod nz;
 mod parameters;
 
-pub use crate::noise::{Covariance, ExactNoise, Matrix};
 pub use crate::table::{Components, Simulations};
 pub use data::{Data, Observation, Spectra};
 pub use network::{CoverageCurves, Network, PrincipalAxes};
+pub use noise::{Covariance, ExactNoise, Matrix};
 pub use nz::Nz;
 pub use parameters::{Corners, FitShape, ParameterCovariance, Priors, TransferFit};

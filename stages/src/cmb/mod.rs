@@ -1,7 +1,6 @@
 //! What the stages of a CMB pipeline share.
 
 mod model;
-pub mod section;
 mod sky;
 
 pub use model::{CmbModel, Theory};

@@ -7,12 +7,15 @@ use lssflow_cosmology::cmb::modes::Modes;
 use lssflow_cosmology::cmb::patch::Patch;
 use lssflow_cosmology::cmb::telescope::Telescope;
 use lssflow_cosmology::cmb::{FIRST_MULTIPOLE, Spectra};
-use lssflow_engine::{Artefact, Context, Digest, Reader, Writer, digest_of};
+use lssflow_engine::{Artefact, Context, Digest, Invalid, Reader, Writer, digest_of};
 use lssflow_inference::noise::Noise;
 use ndarray::{Array2, Array3, aview2};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{ReadExt, WriteExt};
+
+/// With fewer real modes than this, a patch says nothing.
+const FEWEST_MODES: usize = 16;
 
 pub struct FiducialSpectra(pub Spectra);
 
@@ -49,6 +52,24 @@ impl Field {
         Ok(context
             .optional::<Sky>()?
             .map_or(Self { telescope, polarisation: true, full_sky: false }, |sky| sky.field))
+    }
+
+    /// Refuses a field with too few modes.
+    pub fn check(&self) -> Result<(), Invalid> {
+        let modes: usize = self.modes().rings.iter().map(|ring| ring.count).sum();
+        if modes >= FEWEST_MODES {
+            return Ok(());
+        }
+        let (first, telescope) = (self.telescope.fundamental(), self.telescope);
+        Err(Invalid::section(
+            "cmb",
+            format!(
+                "the patch has only {modes} modes from ℓ = {} to {}: its own run from {first:.0} to {:.0}",
+                telescope.ell_min,
+                telescope.ell_max,
+                first * (telescope.pixels / 2) as f64
+            ),
+        ))
     }
 
     pub fn patch(&self) -> Patch {

@@ -13,9 +13,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::comparison_table::{self, Measurement, Row, Table, spelt};
+use super::comparison_trends::{against, spread};
 use super::corners::Finding;
 use super::gallery::{Gallery, table};
-use super::trends::{self, spread};
 use crate::Analysis;
 use crate::constraints::Constraints;
 
@@ -219,7 +219,7 @@ fn reuse_table(rows: &[Row]) -> Block {
 
 impl Stage for Settings {
     const KIND: &str = COMPARISON;
-    const CODE: Code = code!("comparison", "comparison_table", "trends", "corners", "gallery"; lssflow_cosmology, lssflow_inference, lssflow_report);
+    const CODE: Code = code!("comparison", "comparison_table", "comparison_trends", "corners", "gallery"; lssflow_cosmology, lssflow_inference, lssflow_report);
     const NEEDS: &[Need] = &[Need::SWEEP];
     const MAKES: &[&str] = &[];
     type Sections = Analysis;
@@ -278,7 +278,7 @@ impl Stage for Settings {
         let trends = results.variants[0]
             .settings
             .keys()
-            .filter_map(|path| Some((path, trends::against(&results, path, &labels)?)));
+            .filter_map(|path| Some((path, against(&results, path, &labels)?)));
         let trends = trends.take(MOST_FIGURES).map(|(path, figure)| {
             let stem = format!(
                 "against_{}",

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::artefacts::{Covariance, Matrix, Nz, Spectra};
 use crate::files::WriteExt;
-use crate::measured::DataFile;
-use crate::outline::Outline;
-use crate::{Analysis, cuts, headlines};
+use crate::sacc_file::SaccFile;
+use crate::sections::{Outline, cuts};
+use crate::{Analysis, headlines};
 
 /// A covariance that takes more multiplications than this to factorise is checked only when the stage runs.
 const QUICK_CHECK: usize = 1 << 33;
@@ -54,7 +54,7 @@ impl Given {
 
     fn read(name: &str, outline: &Outline, setup: &Setup<Analysis>) -> Result<Arc<Self>, Invalid> {
         let (file, kept) =
-            (DataFile::read(setup, "file", name)?, setup.sections.survey.kept(&outline.layout));
+            (SaccFile::read(setup, "file", name)?, setup.sections.survey.kept(&outline.layout));
         setup.files.shared(&(file.digest, &outline.layout, &outline.tracers, kept.as_slice()), || {
             let entries = file.entries(outline, &kept)?;
             let data = entries

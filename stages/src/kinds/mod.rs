@@ -1,26 +1,17 @@
-//! The registry: one line a kind.
+//! The stage kinds, and their registry.
+//!
+//! Helpers lie beside the kinds, because only a file directly in this folder has a digest of its own.
 
-mod best_fit;
+// The kinds.
 mod bnn;
-mod chain;
-mod chains;
-mod charts;
 mod command;
 mod comparison;
-pub mod comparison_table;
-mod corners;
 mod covariance;
 mod coverage;
 mod emulator;
 mod emulator_check;
-mod exclusion;
-mod external;
 mod fiducial;
 mod fisher;
-mod gallery;
-mod map_posterior;
-mod map_trials;
-mod maps;
 mod mh;
 mod nested;
 mod noise;
@@ -31,15 +22,31 @@ mod posterior;
 mod priors;
 mod report;
 mod sacc;
-mod samples;
-mod sampling;
 mod simulations;
-mod sky;
-mod sweep;
 mod train;
-mod trends;
 mod truncation;
-mod verdicts;
+
+// Helpers of one kind.
+pub mod comparison_table;
+mod comparison_trends;
+mod external;
+mod map_posterior;
+mod map_trials;
+mod nz_sample;
+mod observation_sky;
+mod priors_sharing;
+mod report_chains;
+mod report_charts;
+mod report_exclusion;
+mod report_verdicts;
+
+// Helpers of several.
+mod best_fit;
+mod chain;
+mod corners;
+mod gallery;
+mod maps;
+mod sampling;
 
 use lssflow_engine::Registry;
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::artefacts::{ExactNoise, Nz, Simulations};
-use crate::cuts;
+use crate::sections::cuts;
 
 /// Draws exact (Wishart) noise for each simulation, at its own parameters. List it in the `needs` of
 /// `pca` in place of the simulations. Without it, noise is Gaussian with the fiducial covariance.

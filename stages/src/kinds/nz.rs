@@ -10,12 +10,12 @@ use lssflow_engine::{Artefact, Code, Context, Digest, Headline, Invalid, Need, S
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::samples::{Resolved, SampleSettings};
+use super::nz_sample::{Resolved, SampleSettings};
 use crate::Analysis;
 use crate::artefacts::Nz;
 use crate::files::WriteExt;
-use crate::measured::DataFile;
-use crate::outline::Outline;
+use crate::sacc_file::SaccFile;
+use crate::sections::{Outline, response};
 
 const MAX_DATA_ENTRIES: usize = 120_000;
 const ROLES: [&str; 2] = ["sources", "lenses"];
@@ -96,14 +96,14 @@ fn check_layout(outline: &Outline, lenses: Option<&Resolved>, sections: &Analysi
         table.bins.check_order().map_err(|error| Invalid::setting("", error))?;
     }
     if sections.model.response.is_some() {
-        crate::response::check_reach(&sections.fiducial()?, &outline.layout)?;
+        response::check_reach(&sections.fiducial()?, &outline.layout)?;
     }
     outline.check(sections.given())
 }
 
 impl Stage for Settings {
     const KIND: &str = "nz";
-    const CODE: Code = code!("nz", "samples"; lssflow_cosmology);
+    const CODE: Code = code!("nz", "nz_sample"; lssflow_cosmology);
     const NEEDS: &[Need] = &[];
     const MAKES: &[&str] = &[Nz::NAME];
     type Sections = Analysis;
@@ -119,7 +119,7 @@ impl Stage for Settings {
         });
         let mut outline = Outline { layout: DataLayout::new(counts, &model.ell), is_shared, tracers };
         let read_windows = |name: &String| {
-            let file = DataFile::read(setup, ".model.windows", name)?;
+            let file = SaccFile::read(setup, ".model.windows", name)?;
             setup.files.shared(&(file.digest, counts, &outline.tracers), || {
                 let windows = file.windows(&outline, MAX_DATA_ENTRIES)?;
                 let digest = digest_of(&(&windows.nodes, &windows.bands, windows.weights.as_slice()));

@@ -14,15 +14,16 @@ use lssflow_numerics::random::Stream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::sky;
+use super::observation_sky;
 use crate::artefacts::{Covariance, Data, Nz, Observation, Spectra};
-use crate::cmb::{self, FiducialSpectra, Field, Sky};
-use crate::entries::{objection, parse_parameter};
+use crate::cmb::{FiducialSpectra, Field, Sky};
 use crate::forward::Solvable;
-use crate::measured::DataFile;
 use crate::own::{GivenCovariance, Own};
+use crate::sacc_file::SaccFile;
+use crate::sections::entries::{objection, parse_parameter};
+use crate::sections::{cmb, cuts};
 use crate::solvers::SolverSettings;
-use crate::{Analysis, cuts, headlines};
+use crate::{Analysis, headlines};
 
 const MAX_DATA_BYTES: u64 = 64 << 20;
 
@@ -91,7 +92,7 @@ pub struct View {
     survey: Option<Survey>,
     own: Option<OwnView>,
     #[serde(flatten)]
-    sky: Option<sky::View>,
+    sky: Option<observation_sky::View>,
     /// The digest of `measured`.
     file: Option<Digest>,
     #[serde(skip)]
@@ -158,7 +159,11 @@ impl Settings {
         })
     }
 
-    fn sky_view(&mut self, telescope: Telescope, setup: &Setup<Analysis>) -> Result<sky::View, Invalid> {
+    fn sky_view(
+        &mut self,
+        telescope: Telescope,
+        setup: &Setup<Analysis>,
+    ) -> Result<observation_sky::View, Invalid> {
         let field =
             Field { telescope, polarisation: self.polarisation.unwrap_or(true), full_sky: self.full_sky };
         field.check()?;
@@ -176,21 +181,21 @@ impl Settings {
         let (mut truth, mut known) = (setup.sections.fiducial()?, Point::default());
         for (name, &value) in &self.at {
             let refuse = |message| Invalid::setting(&format!("at.{name}"), message);
-            let parameter = cmb::section::parse_parameter(name, value, &truth.model, refuse)?;
+            let parameter = cmb::parse_parameter(name, value, &truth.model, refuse)?;
             objection(parameter, &truth.model, &truth.parameters)
                 .map_or(Ok(()), |objection| Err(refuse(objection)))?;
             known.0.insert(parameter, value);
         }
         truth.parameters = truth.parameters.with(known.0.clone());
-        cmb::section::check_point(&truth.parameters).map_err(|message| Invalid::setting("at", message))?;
+        cmb::check_point(&truth.parameters).map_err(|message| Invalid::setting("at", message))?;
         Shape::at(&truth.parameters).map_err(|error| Invalid::setting("at", error))?;
         match (&self.file, self.seed) {
             (Some(_), Some(_)) => Err(Invalid::setting("seed", "a sky from a file has no use for a seed")),
-            (Some(name), _) => sky::View::read(field, known, name, setup),
+            (Some(name), _) => observation_sky::View::read(field, known, name, setup),
             _ => {
                 self.seed.get_or_insert(setup.sections.seed);
                 let solver = SolverSettings::new(&truth, self.model.solver, setup)?;
-                Ok(sky::View::mock(field, truth.parameters, solver))
+                Ok(observation_sky::View::mock(field, truth.parameters, solver))
             }
         }
     }
@@ -218,7 +223,7 @@ impl Settings {
             Invalid::setting("needs", "the file's rows must be matched to the bins")
                 .help("add the `nz` stage to `needs`")
         })?;
-        let file = DataFile::read(setup, "file", name)?;
+        let file = SaccFile::read(setup, "file", name)?;
         let cls = file
             .entries(outline, &setup.sections.survey.kept(&outline.layout))?
             .map(|datum| datum.map_or(0.0, |datum| datum.value));
@@ -260,7 +265,7 @@ impl Settings {
 
 impl Stage for Settings {
     const KIND: &str = "observation";
-    const CODE: Code = code!("observation", "sky"; lssflow_cosmology);
+    const CODE: Code = code!("observation", "observation_sky"; lssflow_cosmology);
     const NEEDS: &[Need] = &[
         Need::of::<Spectra>(),
         Need::of::<Covariance>(),

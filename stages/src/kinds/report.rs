@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::corners::{self, Finding};
 use super::gallery::{Gallery, table};
-use super::{chains, charts, exclusion, verdicts};
+use super::{report_chains, report_charts, report_exclusion, report_verdicts};
 use crate::Analysis;
 use crate::artefacts::{Covariance, CoverageCurves, Nz, Spectra};
 use crate::cmb::{FiducialSpectra, Sky};
@@ -34,13 +34,13 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     corner: Option<Vec<String>>,
     #[serde(skip_serializing)]
-    exclusion: exclusion::Settings,
+    exclusion: report_exclusion::Settings,
 }
 
 #[derive(Serialize)]
 pub struct View {
     labels: BTreeMap<String, String>,
-    exclusion: Option<exclusion::Plane>,
+    exclusion: Option<report_exclusion::Plane>,
     version: &'static str,
 }
 
@@ -128,23 +128,27 @@ fn graph_of(lineage: &[Ancestor]) -> Figure {
 fn survey_blocks(context: &Context, gallery: &mut Gallery) -> Result<Vec<Block>> {
     let mut blocks = Vec::new();
     if let Some(nz) = context.optional::<Nz>()? {
-        blocks.push(gallery.add("nz", charts::redshifts(&nz), "The redshift distribution of each bin."));
+        blocks.push(gallery.add(
+            "nz",
+            report_charts::redshifts(&nz),
+            "The redshift distribution of each bin.",
+        ));
     }
     if let Some((spectra, covariance)) = context.optional::<Spectra>()?.zip(context.optional::<Covariance>()?)
     {
         let caption = "Fiducial spectra that the cuts keep: clustering and shear within each bin, and each lens bin's cross with the farthest sources. The first and last bins have error bars.";
-        blocks.push(gallery.add("spectra", charts::spectra(&spectra, &covariance), caption));
+        blocks.push(gallery.add("spectra", report_charts::spectra(&spectra, &covariance), caption));
     }
     if let Some(fiducial) = context.optional()? {
         let caption = "The fiducial spectra, and those measured in each observation among the needs, with its beam and noise.";
-        blocks.push(gallery.add("spectra", charts::cmb_spectra(&fiducial, &context.each()?), caption));
+        blocks.push(gallery.add("spectra", report_charts::cmb_spectra(&fiducial, &context.each()?), caption));
     }
     Ok(blocks)
 }
 
 impl Stage for Settings {
     const KIND: &str = "report";
-    const CODE: Code = code!("report", "chains", "charts", "corners", "exclusion", "gallery", "verdicts"; lssflow_cosmology, lssflow_inference, lssflow_report);
+    const CODE: Code = code!("report", "report_chains", "report_charts", "report_exclusion", "report_verdicts", "corners", "gallery"; lssflow_cosmology, lssflow_inference, lssflow_report);
     const NEEDS: &[Need] = &[
         Need::each::<Constraints>(),
         Need::each::<CoverageCurves>(),
@@ -185,18 +189,18 @@ impl Stage for Settings {
         // The forecast, which saw no data, goes last.
         findings.sort_by_key(|finding| finding.method.observation.is_none());
 
-        let mut verdicts = verdicts::agreement(&findings);
+        let mut verdicts = report_verdicts::agreement(&findings);
         if let Some(failed) = verdicts.iter().find(|verdict| verdict.grade == Grade::Fail) {
             context.fail_check(format!("{} No. {}", failed.question, failed.answer));
         }
-        verdicts.extend(verdicts::checks(&lineage));
-        verdicts.push(verdicts::prior_edges(&findings));
+        verdicts.extend(report_verdicts::checks(&lineage));
+        verdicts.push(report_verdicts::prior_edges(&findings));
 
         let mut results = vec![
             Block::Text { text: "Means and standard deviations, or one-sided limits where a posterior piles up at a bound.".into() },
             constraints_table(&findings, &view.labels),
         ];
-        let factors = exclusion::bayes_factors(&findings);
+        let factors = report_exclusion::bayes_factors(&findings);
         if !factors.is_empty() {
             results.extend(factors.iter().map(|factor| Block::Text { text: factor.sentence() }));
             context.export(|files| files.json("bayes_factors.json", &factors))?;
@@ -231,7 +235,7 @@ impl Stage for Settings {
             }
         }
         for (stage, constraints) in &methods {
-            let drawn = charts::history(&constraints.method.history);
+            let drawn = report_charts::history(&constraints.method.history);
             checks.extend(drawn.map(|(ending, figure, caption)| {
                 gallery.add(format!("{stage}_{ending}"), figure, &format!("{stage}: {caption}"))
             }));
@@ -242,7 +246,7 @@ impl Stage for Settings {
         let sections = [
             ("Constraints", results),
             ("Cost", vec![cost_table(&findings, &lineage), Block::Text { text: times.into() }]),
-            ("Chains side by side", chains::blocks(&findings, &view.labels, &lineage, &mut gallery)),
+            ("Chains side by side", report_chains::blocks(&findings, &view.labels, &lineage, &mut gallery)),
             ("Calibration and convergence", checks),
             ("Survey", survey_blocks(context, &mut gallery)?),
             ("Settings and versions", made),

@@ -9,7 +9,7 @@ use lssflow_formats::grid::Grid;
 use ndarray::Array2;
 use serde::Serialize;
 
-use crate::noise::Matrix;
+use crate::artefacts::Matrix;
 
 const SETTING: &str = "simulator.covariance";
 const MAX_BYTES: u64 = 1 << 30;

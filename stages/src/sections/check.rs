@@ -12,11 +12,10 @@ use lssflow_cosmology::survey::Survey;
 use lssflow_engine::{Files, Invalid, Sections, digest_of};
 use lssflow_formats::grid::Grid;
 
-use super::{Analysis, MAX_TABLE_BYTES, Theory};
-use crate::entries::{Entry, objection, parse_parameter};
+use super::entries::{Entry, objection, parse_parameter};
+use super::{Analysis, MAX_TABLE_BYTES, Outline, Theory, cmb, response};
 use crate::gaussian::GaussianPriors;
-use crate::outline::Outline;
-use crate::{cmb, own, response, solvers};
+use crate::{own, solvers};
 
 /// Reads the table if a file is named, and checks it.
 fn resolve_luminosity(luminosity: &mut Luminosity, files: &Files) -> Result<(), Invalid> {
@@ -110,13 +109,13 @@ impl Analysis {
             return Err(Invalid::section("survey", "`cmb` takes the place of a galaxy survey")
                 .help("remove one of the two"));
         }
-        self.cmb.as_mut().map_or(Ok(()), |telescope| cmb::section::check(telescope, &self.model))?;
+        self.cmb.as_mut().map_or(Ok(()), |telescope| cmb::check(telescope, &self.model))?;
         for name in self.model.options.keys() {
             let is_parameter =
                 self.parameters.contains_key(name).then(|| format!("`{name}` is also under `parameters`"));
             if let Some(objection) = solvers::objection(name, self.model.solver)
                 .or(is_parameter)
-                .or(self.cmb.and_then(|_| cmb::section::objection(name, self.model.solver)))
+                .or(self.cmb.and_then(|_| cmb::objection(name, self.model.solver)))
             {
                 return Err(Invalid::section("model.options", objection));
             }
@@ -141,7 +140,7 @@ impl Analysis {
         for (name, mut entry) in std::mem::take(&mut self.parameters) {
             let refuse = |message| Invalid::section(&format!("parameters.{name}"), message);
             let parameter = match self.cmb {
-                Some(_) => cmb::section::parse_parameter(&name, entry.value(), &self.model, refuse)?,
+                Some(_) => cmb::parse_parameter(&name, entry.value(), &self.model, refuse)?,
                 None => parse_parameter(&name, entry.value(), (&self.model, self.model.solver), refuse)?,
             };
             match &mut entry {

@@ -2,6 +2,11 @@
 //! `model` with `survey` or `cmb`, or else `simulator`.
 
 mod check;
+pub mod cmb;
+pub mod cuts;
+pub mod entries;
+mod outline;
+pub mod response;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -17,12 +22,11 @@ use lssflow_engine::Invalid;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cmb;
-use crate::cuts::UsedBins;
-use crate::entries::{Entry, Varied};
 use crate::gaussian::{Correlated, GaussianPriors};
-use crate::outline::Outline;
 use crate::own::{self, Own};
+use cuts::UsedBins;
+use entries::{Entry, Varied};
+pub use outline::Outline;
 
 pub(crate) const MAX_TABLE_BYTES: u64 = 16 << 20;
 /// Keys spell these out. The other parameters with a default appear only away from it.
@@ -171,7 +175,7 @@ impl Analysis {
             .map(|(&parameter, entry)| (parameter, entry.value()));
         let parameters = Point(defaults.collect()).with(given);
         self.cmb
-            .map_or(Ok(()), |_| cmb::section::check_point(&parameters))
+            .map_or(Ok(()), |_| cmb::check_point(&parameters))
             .map_err(|message| Invalid::section("parameters", message))?;
         let mut needed = (Parameter::ALTERNATIVES.iter().map(|pair| &pair[..]))
             .filter(|pair| self.cmb.is_none() || pair[0] != Parameter::LnAmplitude)

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::log::Log;
+use crate::program::Log;
 
 pub const SCRIPT: &str = include_str!("worker.py");
 const MARK: &[u8] = b"lssflow answer ";

@@ -1,5 +1,7 @@
 //! A program of the user's: how a pipeline names it, what its key holds, and one run of it.
 
+mod log;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::Path;
@@ -14,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::log::Log;
+pub use log::Log;
 
 pub const SETTINGS_FILE: &str = "settings.json";
 

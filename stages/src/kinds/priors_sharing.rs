@@ -1,4 +1,5 @@
 //! Whether a variant keeps the base's prior box, and with it the base's simulations.
+//! It enters no key: what it decides is written into the variant's settings.
 
 use anyhow::{Context as _, Result};
 use lssflow_engine::{Decision, Outcome, Sharing, Stage, Store, Sweepable};

@@ -9,7 +9,7 @@ use lssflow_cosmology::parameters::{Galaxies, Parameter};
 use lssflow_cosmology::survey::{ByBin, Densities, Pairs, Survey};
 use lssflow_engine::{Invalid, Setup};
 
-use crate::Analysis;
+use super::Analysis;
 
 /// Refuses a list of the wrong length, and values out of range.
 fn check_by_bin(place: &str, values: &ByBin, bins: usize, [low, high]: [f64; 2]) -> Result<(), Invalid> {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
-use crate::measured::MAX_FILE_BYTES;
+use crate::sacc_file::MAX_FILE_BYTES;
 
 const MAX_BINS: usize = 40;
 const MAX_ROWS: usize = 200_000;

@@ -8,7 +8,7 @@ use lssflow_engine::{Digest, Files, Invalid};
 use lssflow_formats::npz;
 use lssflow_numerics::quadrature::gauss_legendre;
 
-use crate::sections::Theory;
+use super::Theory;
 
 const SETTING: &str = "model.response";
 const MAX_BYTES: u64 = 1 << 30;

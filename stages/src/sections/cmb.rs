@@ -7,7 +7,7 @@ use lssflow_cosmology::parameters::{Parameter, Point};
 use lssflow_cosmology::precision::Precision;
 use lssflow_engine::Invalid;
 
-use crate::entries;
+use super::entries;
 
 /// Noiseless modes that the beam weakens by more than this are lost in a map's rounding.
 const FAINTEST_BEAM: f64 = 1e-6;

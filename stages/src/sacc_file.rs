@@ -11,20 +11,20 @@ use lssflow_formats::sacc::{Datum, Sacc};
 use ndarray::Array2;
 
 use crate::Analysis;
-use crate::outline::Outline;
+use crate::sections::Outline;
 
 pub const MAX_FILE_BYTES: u64 = 1 << 30;
 /// The most data points that may be correlated with each other.
 const MAX_BLOCK: usize = 10_000;
 
-pub struct DataFile {
+pub struct SaccFile {
     pub sacc: Arc<Sacc>,
     pub digest: Digest,
     setting: &'static str,
     name: String,
 }
 
-impl DataFile {
+impl SaccFile {
     /// `setting` is as for [`lssflow_engine::Files::read_bytes`].
     pub fn read(setup: &Setup<Analysis>, setting: &'static str, name: &str) -> Result<Self, Invalid> {
         let bytes = setup.files.read_bytes(setting, name, MAX_FILE_BYTES)?;

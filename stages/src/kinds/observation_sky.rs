@@ -15,8 +15,6 @@ use crate::solvers::SolverSettings;
 use crate::{Analysis, headlines};
 
 const MAX_FILE_BYTES: u64 = 128 << 20;
-/// With fewer real modes than this, a patch says nothing.
-const FEWEST_MODES: usize = 16;
 
 #[derive(Serialize)]
 pub struct View {
@@ -39,25 +37,6 @@ enum Source {
         #[serde(skip)]
         data: (Vec<[f64; 3]>, Option<Array3<f64>>),
     },
-}
-
-impl Field {
-    pub fn check(&self) -> Result<(), Invalid> {
-        let modes: usize = self.modes().rings.iter().map(|ring| ring.count).sum();
-        if modes >= FEWEST_MODES {
-            return Ok(());
-        }
-        let (first, telescope) = (self.telescope.fundamental(), self.telescope);
-        Err(Invalid::section(
-            "cmb",
-            format!(
-                "the patch has only {modes} modes from ℓ = {} to {}: its own run from {first:.0} to {:.0}",
-                telescope.ell_min,
-                telescope.ell_max,
-                first * (telescope.pixels / 2) as f64
-            ),
-        ))
-    }
 }
 
 /// The mean square step across the edges that a periodic map joins, over that between other neighbours.
