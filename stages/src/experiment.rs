@@ -14,7 +14,7 @@ use lssflow_inference::noise::Noise;
 use ndarray::{Array2, aview1};
 
 use crate::artefacts::{Covariance, Nz, Observation};
-use crate::cmb::{CmbModel, Field, Sky, Whitener};
+use crate::cmb::{Field, Sky, Whitener, scale_table, solve_spectra};
 use crate::forward::{Direct, named_values};
 use crate::sections::Variation;
 use crate::solvers::SolverSettings;
@@ -86,7 +86,7 @@ impl<'a> Experiment<'a> {
             });
         };
         let (modes, point) = (Field::observed(telescope, context)?.modes(), &variation.theory.parameters);
-        let spectra = CmbModel::scaled(&solver.solve(context, std::slice::from_ref(point))?[0], point)?;
+        let spectra = solve_spectra(solver, point, context)?;
         let noise = Box::new(Whitener::new(&modes, &modes.expected(&spectra)));
         Ok(Self { probe: Probe::Cmb(modes, solver, context), variation, noise })
     }
@@ -106,7 +106,7 @@ impl<'a> Experiment<'a> {
             Probe::Cmb(modes, solver, context) => (solver.solve(context, points)?.iter().zip(points))
                 .map(|(table, point)| {
                     Ok(Predicted {
-                        data: modes.expected(&CmbModel::scaled(table, point)?).into_flattened(),
+                        data: modes.expected(&scale_table(table, point)?).into_flattened(),
                         quantities: quantities(point)?,
                     })
                 })
@@ -123,7 +123,7 @@ impl<'a> Experiment<'a> {
                 .into_flat()
                 .to_vec(),
             Probe::Cmb(modes, ..) => {
-                modes.expected(&CmbModel::scaled(&emulator.table(point, None)?, point)?).into_flattened()
+                modes.expected(&scale_table(&emulator.table(point, None)?, point)?).into_flattened()
             }
         })
     }

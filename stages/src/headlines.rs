@@ -7,7 +7,7 @@ use lssflow_cosmology::layout::DataLayout;
 use lssflow_engine::{Context, Headline};
 use ndarray::ArrayView2;
 
-use crate::artefacts::Priors;
+use crate::artefacts::{self, Priors};
 use crate::summary::Summary;
 
 /// In σ. For a smooth change of the spectra, about χ² = 0.1 in a Stage IV survey.
@@ -46,6 +46,13 @@ pub fn amplitudes(layout: &DataLayout, cls: ArrayView2<f64>, in_detail: bool) ->
         }
     }
     amplitudes
+}
+
+/// Gives a stage the [`amplitudes`] of its spectra.
+pub fn spectra(context: &Context, spectra: &artefacts::Spectra, in_detail: bool) {
+    for (name, number) in amplitudes(&spectra.layout, spectra.cls.view(), in_detail) {
+        context.headline(name, number);
+    }
 }
 
 /// Each bound of a box that is `sigmas` to either side.

@@ -3,5 +3,5 @@
 mod model;
 mod sky;
 
-pub use model::{CmbModel, Theory};
+pub use model::{CmbModel, Theory, scale_table, solve_spectra};
 pub use sky::{FiducialSpectra, Field, Sky, Whitener};

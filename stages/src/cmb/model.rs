@@ -38,6 +38,16 @@ impl Theory {
     }
 }
 
+/// The spectra at `point`, from a solver's or an emulator's table, which has a fixed amplitude.
+pub fn scale_table(table: &Array2<f64>, point: &Point) -> lssflow_cosmology::Result<Spectra> {
+    Ok(Spectra::from_table(table.view(), amplitude(point)?))
+}
+
+/// The spectra at `point`, from one cached solve.
+pub fn solve_spectra(solver: &SolverSettings, point: &Point, context: &Context) -> Result<Spectra> {
+    Ok(scale_table(&solver.solve(context, std::slice::from_ref(point))?[0], point)?)
+}
+
 enum Source<'a> {
     Emulator(Box<Emulator>),
     Direct(&'a SolverSettings, &'a Context<'a>),
@@ -75,18 +85,13 @@ impl<'a> CmbModel<'a> {
         self.fixed.with(self.varied.iter().copied().zip(parameters.iter().copied()))
     }
 
-    /// From a solver's or an emulator's `table` at `point`.
-    pub fn scaled(table: &Array2<f64>, point: &Point) -> lssflow_cosmology::Result<Spectra> {
-        Ok(Spectra::from_table(table.view(), amplitude(point)?))
-    }
-
     pub fn spectra(&self, parameters: &[f64]) -> lssflow_cosmology::Result<Spectra> {
         let point = self.point(parameters);
         let table = match &self.source {
             Source::Emulator(emulator) => emulator.table(&point, None)?,
             Source::Direct(solver, context) => solver.uncached_spectra(&point, context)?,
         };
-        Self::scaled(&table, &point)
+        scale_table(&table, &point)
     }
 
     pub fn derived(&self, parameters: &[f64]) -> lssflow_cosmology::Result<Vec<f64>> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::constraints::Shape;
-use crate::summary::Summary;
+use crate::summary::{Constraint, Summary};
 
 pub const FILE: &str = "table.json";
 
@@ -53,7 +53,7 @@ pub struct Measurement {
 
 impl Measurement {
     pub fn new(summary: &Summary, shape: &Shape, pairs: &[[String; 2]]) -> Self {
-        let each = |value: fn(&crate::summary::Constraint) -> f64| {
+        let each = |value: fn(&Constraint) -> f64| {
             summary.parameters.iter().map(|(name, constraint)| (name.clone(), value(constraint))).collect()
         };
         let merit =
@@ -119,12 +119,6 @@ pub fn spelt(value: &Value) -> String {
 }
 
 impl Row {
-    /// Each result, or one blank for a variant that has none.
-    fn lines(&self) -> impl Iterator<Item = (&str, Option<&Measurement>)> {
-        let results = self.results.iter().map(|(method, found)| (method.as_str(), Some(found)));
-        results.chain(self.results.is_empty().then_some(("", None)))
-    }
-
     /// As in `nz, simulations from base`.
     pub fn reuse(&self) -> String {
         let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -141,15 +135,21 @@ impl Table {
     pub const LIMITED_NOTE: &str =
         "* The prior box limits this result, so the data alone would give larger errors.";
 
+    /// Each variant's results by method, or one blank for a variant that has none.
+    fn lines(&self) -> impl Iterator<Item = (&Row, &str, Option<&Measurement>)> {
+        self.variants.iter().flat_map(|row| {
+            let results = row.results.iter().map(move |(method, found)| (row, method.as_str(), Some(found)));
+            results.chain(row.results.is_empty().then_some((row, "", None)))
+        })
+    }
+
     /// A heading, then a line for each variant and method.
     pub fn text(&self) -> Vec<Vec<String>> {
         let errors = self.parameters.iter().map(|name| format!("σ({name})"));
         let merits = self.figures_of_merit.iter().map(|name| format!("FoM({name})"));
         let heading = ["variant", "method"].map(String::from).into_iter().chain(errors).chain(merits);
         let mut lines = vec![heading.chain(["box", "remarks"].map(String::from)).collect()];
-        for (row, (method, found)) in
-            self.variants.iter().flat_map(|row| row.lines().map(move |line| (row, line)))
-        {
+        for (row, method, found) in self.lines() {
             let limits =
                 found.map(|found| found.limited_by_prior.join(", ")).filter(|names| !names.is_empty());
             let mark = if limits.is_some() { "*" } else { "" };
@@ -217,9 +217,7 @@ impl Table {
                 .chain(self.figures_of_merit.iter().map(|name| format!("fom_{name}")))
                 .chain(["limited_by_prior", "box", "reused", "failures"].map(String::from));
         let mut lines = vec![heading.map(Field::Text).collect::<Vec<_>>()];
-        for (row, (method, found)) in
-            self.variants.iter().flat_map(|row| row.lines().map(move |line| (row, line)))
-        {
+        for (row, method, found) in self.lines() {
             let status = if row.failures.is_empty() { "ok" } else { "failed" };
             let mut line: Vec<Field> =
                 [&row.name, method, status].map(|text| Field::Text(text.into())).into();

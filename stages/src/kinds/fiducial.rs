@@ -11,9 +11,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::artefacts::{Nz, Spectra};
-use crate::cmb::{CmbModel, FiducialSpectra};
+use crate::cmb::{FiducialSpectra, solve_spectra};
 use crate::files::WriteExt;
-use crate::forward::Solvable;
+use crate::forward::{Direct, Solvable};
 use crate::sections::Theory;
 use crate::{Analysis, headlines};
 
@@ -40,6 +40,46 @@ fn luminosity_note(luminosity: Option<&Luminosity>, samples: &Samples) -> Option
     (beyond > 0.01).then(|| format!("the luminosity table ends at z = {last}, with {:.0}% of a source bin beyond; it is continued in a straight line", 100.0 * beyond))
 }
 
+/// A response as [z, k], with NaN where it does not reach.
+fn tabulate(surface: Surface, z: &[f64], k: &[f64]) -> Array2<f64> {
+    let mut table = Array2::from_shape_fn((z.len(), k.len()), |(_, j)| k[j]);
+    let [redshifts, wavenumbers] = surface.reach();
+    surface.look_up(z, &mut table);
+    let is_known = |value: f64, [low, high]: [f64; 2]| (low..=high * (1.0 + 1e-9)).contains(&value);
+    for ((i, j), value) in table.indexed_iter_mut() {
+        if !(is_known(z[i], redshifts) && is_known(k[j], wavenumbers)) {
+            *value = f64::NAN;
+        }
+    }
+    table
+}
+
+fn export_matter_power(
+    Theory { model, parameters }: &Theory,
+    direct: &Direct,
+    context: &Context,
+) -> Result<()> {
+    let k: Vec<f64> = linspace(-4.0, 1.3, 531).map(|exponent| 10f64.powf(exponent)).collect();
+    let z: Vec<f64> = linspace(0.0, model.z.max, 17).collect();
+    let transfer = direct.transfers(std::slice::from_ref(parameters))?.remove(0);
+    let [linear, mut nonlinear] = direct.forward.matter_power(parameters, &transfer, &k, &z)?;
+    if let Some(response) = &model.response {
+        let background = Background::new(&parameters.universe()?);
+        if let Some(surface) = response.linear(parameters, &background).transpose()? {
+            context.export(|files| files.npy("linear_response.npy", &tabulate(surface, &z, &k)))?;
+        }
+        let table = tabulate(response.at(parameters, &background)?, &z, &k);
+        context.export(|files| files.npy("response.npy", &table))?;
+        nonlinear *= &table;
+    }
+    context.export(|files| {
+        files.npy("k.npy", &k)?;
+        files.npy("z.npy", &z)?;
+        files.npy("p_lin.npy", &linear)?;
+        files.npy("p_nl.npy", &nonlinear)
+    })
+}
+
 impl Stage for Settings {
     const KIND: &str = "fiducial";
     const CODE: Code = code!("fiducial"; lssflow_cosmology);
@@ -61,58 +101,22 @@ impl Stage for Settings {
         if view.ell_max.is_some() { &[FiducialSpectra::NAME] } else { &[Spectra::NAME] }
     }
 
-    fn run(&self, View { solvable: view, ell_max }: &View, context: &Context) -> Result<()> {
+    fn run(&self, View { solvable, ell_max }: &View, context: &Context) -> Result<()> {
+        let Theory { model, parameters } = &solvable.theory;
         if ell_max.is_some() {
-            let point = &view.theory.parameters;
-            let spectra =
-                CmbModel::scaled(&view.solver.solve(context, std::slice::from_ref(point))?[0], point)?;
+            let spectra = solve_spectra(&solvable.solver, parameters, context)?;
             headlines::cmb_spectra(context, &spectra);
             return context.output(&FiducialSpectra(spectra)).map(drop);
         }
-        let (Theory { model, parameters }, direct) = (&view.theory, view.direct(context)?);
-        if parameters.0.contains_key(&Parameter::AlignmentLuminosity) {
-            luminosity_note(model.luminosity.as_ref(), &context.input::<Nz>()?.samples)
-                .into_iter()
-                .for_each(|note| context.note(note));
+        let direct = solvable.direct(context)?;
+        if parameters.0.contains_key(&Parameter::AlignmentLuminosity)
+            && let Some(note) = luminosity_note(model.luminosity.as_ref(), &context.input::<Nz>()?.samples)
+        {
+            context.note(note);
         }
         let spectra = direct.spectra(parameters)?;
-        headlines::amplitudes(&spectra.layout, spectra.cls.view(), true)
-            .into_iter()
-            .for_each(|(name, number)| context.headline(name, number));
+        headlines::spectra(context, &spectra, true);
         context.output(&spectra)?;
-
-        let k: Vec<f64> = linspace(-4.0, 1.3, 531).map(|exponent| 10f64.powf(exponent)).collect();
-        let z: Vec<f64> = linspace(0.0, model.z.max, 17).collect();
-        let transfer = direct.transfers(std::slice::from_ref(parameters))?.remove(0);
-        let [linear, mut nonlinear] = direct.forward.matter_power(parameters, &transfer, &k, &z)?;
-        if let Some(response) = &model.response {
-            let background = Background::new(&parameters.universe()?);
-            let on_grid = |surface: Surface| {
-                let (mut table, [redshifts, wavenumbers]) =
-                    (Array2::from_shape_fn(nonlinear.dim(), |(_, j)| k[j]), surface.reach());
-                surface.look_up(&z, &mut table);
-                let is_known =
-                    |value: f64, [low, high]: [f64; 2]| (low..=high * (1.0 + 1e-9)).contains(&value);
-                Array2::from_shape_fn(table.dim(), |(i, j)| {
-                    if is_known(z[i], redshifts) && is_known(k[j], wavenumbers) {
-                        table[[i, j]]
-                    } else {
-                        f64::NAN
-                    }
-                })
-            };
-            if let Some(surface) = response.linear(parameters, &background).transpose()? {
-                context.export(|files| files.npy("linear_response.npy", &on_grid(surface)))?;
-            }
-            let table = on_grid(response.at(parameters, &background)?);
-            context.export(|files| files.npy("response.npy", &table))?;
-            nonlinear *= &table;
-        }
-        context.export(|files| {
-            files.npy("k.npy", &k)?;
-            files.npy("z.npy", &z)?;
-            files.npy("p_lin.npy", &linear)?;
-            files.npy("p_nl.npy", &nonlinear)
-        })
+        export_matter_power(&solvable.theory, &direct, context)
     }
 }

@@ -2,9 +2,8 @@ use anyhow::{Context as _, Result};
 use lssflow_cosmology::parameters::Parameter;
 use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage, digest_of};
 use lssflow_formats::covmat::Covmat;
-use lssflow_inference::sampling::mh::{self, Guess, Origin, Outcome, Proposal};
+use lssflow_inference::sampling::mh::{self, Check, Guess, Origin, Outcome, Proposal};
 use lssflow_inference::sampling::{Executor, Samples};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +66,23 @@ impl Default for Settings {
             direct: false,
             response: true,
             seed: None,
+        }
+    }
+}
+
+impl Settings {
+    fn for_sampler(&self) -> mh::Settings {
+        mh::Settings {
+            chains: self.chains,
+            proposal: self.proposal,
+            start: self.start,
+            climb: self.climb,
+            r_minus_1: self.r_minus_1,
+            r_minus_1_limits: self.r_minus_1_limits,
+            effective_samples: self.effective_samples,
+            max_steps: self.max_steps,
+            task_steps: task_size(self.direct),
+            seed: self.seed.unwrap_or_default(),
         }
     }
 }
@@ -141,6 +157,14 @@ fn first_guess(view: &View, problem: &Problem, context: &Context) -> Result<Gues
     Ok(guess)
 }
 
+fn describe(check: Check) -> String {
+    let phase = if check.warm_up { "still in warm-up, " } else { "" };
+    format!(
+        "{phase}R−1 = {:.4}, on the 95% limits {:.3}, {:.0} effective samples",
+        check.r_minus_1, check.r_minus_1_limits, check.effective_samples
+    )
+}
+
 impl Stage for Settings {
     const KIND: &str = "mh";
     const CODE: Code = code!("mh", "sampling", "chain", "best_fit"; lssflow_cosmology, lssflow_inference);
@@ -171,63 +195,29 @@ impl Stage for Settings {
 
     fn run(&self, view: &View, context: &Context) -> Result<()> {
         let problem = Problem::new(&view.shared, context)?;
-        let Self {
-            chains,
-            proposal,
-            start,
-            climb,
-            r_minus_1,
-            r_minus_1_limits,
-            effective_samples,
-            max_steps,
-            ..
-        } = *self;
-        let (task_steps, seed) = (task_size(self.direct), self.seed.unwrap_or_default());
-        let settings = mh::Settings {
-            chains,
-            proposal,
-            start,
-            climb,
-            r_minus_1,
-            r_minus_1_limits,
-            effective_samples,
-            max_steps,
-            task_steps,
-            seed,
-        };
-        let Outcome { chains, history, calls } =
-            mh::sample(&problem, &first_guess(view, &problem, context)?, &settings)?;
+        let guess = first_guess(view, &problem, context)?;
+        let Outcome { chains, history, calls } = mh::sample(&problem, &guess, &self.for_sampler())?;
 
         let last = history.last().copied();
-        let state = last.map_or("no check was reached".into(), |check| {
-            let phase = if check.warm_up { "still in warm-up, " } else { "" };
-            format!(
-                "{phase}R−1 = {:.4}, on the 95% limits {:.3}, {:.0} effective samples",
-                check.r_minus_1, check.r_minus_1_limits, check.effective_samples
-            )
-        });
+        let state = last.map_or("no check was reached".into(), describe);
         let method = problem.quantities.method(
             "Metropolis–Hastings",
             calls,
-            History::Chains { checks: history, r_minus_1_goal: r_minus_1 },
+            History::Chains { checks: history, r_minus_1_goal: self.r_minus_1 },
         );
         let Some((chains, last)) = chains.zip(last) else {
-            return problem.give_up(
-                method,
-                format!(
-                    "not converged after {max_steps} steps ({state}); raise max_steps to continue from here"
-                ),
+            let reason = format!(
+                "not converged after {} steps ({state}); raise max_steps to continue from here",
+                self.max_steps
             );
+            return problem.give_up(method, reason);
         };
         context.note(format!("converged in {calls} calls: {state}"));
         let summary = Summary {
             r_minus_1: Some(last.r_minus_1),
             ..problem.quantities.summarise(&Samples::pool(&chains), last.effective_samples)
         };
-        problem.publish(
-            method,
-            summary,
-            &(1..).map(|i| format!("chain_{i}.txt")).zip(chains).collect::<Vec<_>>(),
-        )
+        let files = Vec::from_iter((1..).map(|i| format!("chain_{i}.txt")).zip(chains));
+        problem.publish(method, summary, &files)
     }
 }

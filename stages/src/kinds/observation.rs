@@ -347,9 +347,7 @@ impl Stage for Settings {
             }
             spectra.cls.iter_mut().zip(values).for_each(|(value, noisy)| *value = noisy);
         }
-        headlines::amplitudes(&spectra.layout, spectra.cls.view(), false)
-            .into_iter()
-            .for_each(|(name, number)| context.headline(name, number));
+        headlines::spectra(context, &spectra, false);
         context.output(&Observation(spectra)).map(drop)
     }
 }

@@ -10,7 +10,7 @@ use lssflow_numerics::random::Stream;
 use ndarray::{Array3, ArrayView2, Axis, s};
 use serde::Serialize;
 
-use crate::cmb::{CmbModel, Field, Sky};
+use crate::cmb::{Field, Sky, solve_spectra};
 use crate::solvers::SolverSettings;
 use crate::{Analysis, headlines};
 
@@ -128,10 +128,7 @@ impl View {
                 parameters.0.iter().map(|(parameter, &value)| (parameter.to_string(), value)).collect(),
             ),
             Source::Mock { model } => {
-                let spectra = CmbModel::scaled(
-                    &model.solve(context, std::slice::from_ref(parameters))?[0],
-                    parameters,
-                )?;
+                let spectra = solve_spectra(model, parameters, context)?;
                 let data = if field.full_sky {
                     let modes = field.modes();
                     (modes.draw(&modes.expected(&spectra), &mut stream), None)

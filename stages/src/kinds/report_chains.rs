@@ -4,37 +4,47 @@ use std::collections::BTreeMap;
 
 use lssflow_engine::Ancestor;
 use lssflow_inference::sampling::mh::Check;
-use lssflow_report::chart::{Axis, Chart, Series, charts};
 use lssflow_report::page::{Block, Cell};
 
 use super::corners::{self, Finding};
 use super::gallery::{Gallery, table};
+use super::report_charts::convergence;
 use crate::constraints::History;
 use crate::summary::decimals;
 
-/// From a run's place in the table, and its last check.
-type Statistic<'a> = &'a dyn Fn(usize, &Check) -> String;
+struct Run<'a> {
+    finding: Finding<'a>,
+    checks: &'a [Check],
+    last: Check,
+    r_minus_1_goal: f64,
+    seconds: f64,
+}
 
-/// Nothing, unless there are two runs or more.
-pub fn blocks(
-    findings: &[Finding],
-    labels: &BTreeMap<String, String>,
-    lineage: &[Ancestor],
-    gallery: &mut Gallery,
-) -> Vec<Block> {
-    let run = |finding: &'_ Finding<'_>| match &finding.method.history {
-        History::Chains { checks, r_minus_1_goal } => {
-            Some((*checks.last()?, checks.clone(), *r_minus_1_goal))
-        }
-        _ => None,
-    };
-    let (chains, runs): (Vec<Finding>, Vec<_>) =
-        findings.iter().filter_map(|finding| Some((*finding, run(finding)?))).unzip();
-    if runs.len() < 2 {
-        return vec![];
+impl<'a> Run<'a> {
+    /// `None` for any other method.
+    fn of(finding: Finding<'a>, lineage: &[Ancestor]) -> Option<Self> {
+        let History::Chains { checks, r_minus_1_goal } = &finding.method.history else { return None };
+        let seconds =
+            lineage.iter().find(|stage| stage.name == finding.stage).map_or(0.0, |stage| stage.seconds);
+        Some(Self { finding, checks, last: *checks.last()?, r_minus_1_goal: *r_minus_1_goal, seconds })
     }
-    let intervals = corners::names(&chains).into_iter().map(|name| {
-        let found = || chains.iter().map(|chain| chain.summary.get(name));
+}
+
+/// A row's name, and its cell for one run.
+type Statistic = (&'static str, fn(&Run) -> String);
+
+const STATISTICS: [Statistic; 5] = [
+    ("Wall time", |run| format!("{:.1} s", run.seconds)),
+    ("Steps", |run| run.last.steps.to_string()),
+    ("Acceptance rate", |run| format!("{:.2}", run.last.acceptance)),
+    ("R − 1", |run| format!("{:.4}", run.last.r_minus_1)),
+    ("R − 1 of the 95% limits", |run| format!("{:.4}", run.last.r_minus_1_limits)),
+];
+
+fn runs_table(runs: &[Run], labels: &BTreeMap<String, String>) -> Block {
+    let findings = Vec::from_iter(runs.iter().map(|run| run.finding));
+    let intervals = corners::names(&findings).into_iter().map(|name| {
+        let found = || findings.iter().map(|finding| finding.summary.get(name));
         let digits = decimals(found().flatten());
         let cells = found().map(|found| {
             found.map_or(String::new(), |found| {
@@ -44,36 +54,29 @@ pub fn blocks(
         });
         [Cell::latex(&labels[name])].into_iter().chain(cells.map(Cell::text)).collect()
     });
-    let seconds = |index: usize| {
-        lineage.iter().find(|stage| stage.name == chains[index].stage).map_or(0.0, |stage| stage.seconds)
-    };
-    let statistics: [(&str, Statistic); 5] = [
-        ("Wall time", &|index, _| format!("{:.1} s", seconds(index))),
-        ("Steps", &|_, last| last.steps.to_string()),
-        ("Acceptance rate", &|_, last| format!("{:.2}", last.acceptance)),
-        ("R − 1", &|_, last| format!("{:.4}", last.r_minus_1)),
-        ("R − 1 of the 95% limits", &|_, last| format!("{:.4}", last.r_minus_1_limits)),
-    ];
-    let statistics = statistics.into_iter().map(|(name, value)| {
-        [name.into()]
-            .into_iter()
-            .chain(runs.iter().enumerate().map(|(index, run)| value(index, &run.0)))
-            .map(Cell::text)
-            .collect()
-    });
-    let chart = |y: Axis, value: fn(&Check) -> f64| {
-        let series = chains.iter().zip(&runs).map(|(chain, run)| {
-            Series::new(chain.stage, run.1.iter().map(|check| [check.steps as f64, value(check)]))
-        });
-        Chart::new(Axis::logarithmic(r"\rm steps of all chains"), y, series.collect())
-    };
-    let panels = [
-        Chart { goal: Some(runs[0].2), ..chart(Axis::logarithmic("R − 1"), |check| check.r_minus_1) },
-        chart(Axis::linear(r"\rm acceptance"), |check| check.acceptance),
-    ];
+    let statistics = STATISTICS
+        .into_iter()
+        .map(|(name, cell)| [name.into()].into_iter().chain(runs.iter().map(cell)).map(Cell::text).collect());
+    table([""].into_iter().chain(findings.iter().map(|finding| finding.stage)), intervals.chain(statistics))
+}
+
+/// Nothing, unless there are two runs or more.
+pub fn blocks(
+    findings: &[Finding],
+    labels: &BTreeMap<String, String>,
+    lineage: &[Ancestor],
+    gallery: &mut Gallery,
+) -> Vec<Block> {
+    let runs = Vec::from_iter(findings.iter().filter_map(|&finding| Run::of(finding, lineage)));
+    if runs.len() < 2 {
+        return vec![];
+    }
+    let lines = Vec::from_iter(runs.iter().map(|run| (run.finding.stage, run.checks.to_vec())));
+    let text = "Means with 95% intervals, and how each run ended. Steps are of all chains, with the warm-up.";
+    let caption = "The Gelman–Rubin statistic and the acceptance rate of each run. Both start afresh where the warm-up is thrown away.";
     vec![
-        Block::Text { text: "Means with 95% intervals, and how each run ended. Steps are of all chains, with the warm-up.".into() },
-        table([""].into_iter().chain(chains.iter().map(|chain| chain.stage)), intervals.chain(statistics)),
-        gallery.add("chains", charts(&panels), "The Gelman–Rubin statistic and the acceptance rate of each run. Both start afresh where the warm-up is thrown away."),
+        Block::Text { text: text.into() },
+        runs_table(&runs, labels),
+        gallery.add("chains", convergence(&lines, runs[0].r_minus_1_goal), caption),
     ]
 }

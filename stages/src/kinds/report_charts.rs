@@ -108,83 +108,73 @@ pub fn cmb_spectra(FiducialSpectra(fiducial): &FiducialSpectra, skies: &[(&str, 
     charts(&Vec::from_iter(["TT", "TE", "EE"].into_iter().enumerate().map(chart)))
 }
 
+fn training(epochs: &[Epoch], unit: &str) -> Figure {
+    let series = |name, value: fn(&Epoch) -> f64| {
+        Series::new(name, (1..).zip(epochs).map(|(i, epoch)| [f64::from(i), value(epoch)]))
+    };
+    let losses = vec![
+        series("training", |epoch| epoch.training_loss),
+        series("validation", |epoch| epoch.validation_loss),
+    ];
+    let rates = vec![series("training", |epoch| epoch.learning_rate)];
+    charts(&[
+        Chart::new(Axis::linear(unit), Axis::linear(r"\rm loss"), losses),
+        Chart::new(Axis::linear(unit), Axis::logarithmic(r"\rm learning rate"), rates),
+    ])
+}
+
+/// R − 1 with its goal, and the acceptance rate. Each named list of checks is one line.
+pub fn convergence(lines: &[(&str, Vec<Check>)], r_minus_1_goal: f64) -> Figure {
+    let chart = |y: Axis, value: fn(&Check) -> f64| {
+        let series = lines.iter().map(|(name, checks)| {
+            Series::new(*name, checks.iter().map(|check| [check.steps as f64, value(check)]))
+        });
+        Chart::new(Axis::logarithmic(r"\rm steps of all chains"), y, series.collect())
+    };
+    charts(&[
+        Chart { goal: Some(r_minus_1_goal), ..chart(Axis::logarithmic("R − 1"), |check| check.r_minus_1) },
+        chart(Axis::linear(r"\rm acceptance"), |check| check.acceptance),
+    ])
+}
+
+fn evidence(rounds: &[Round]) -> Figure {
+    let last = rounds.last().map_or(0.0, |round| round.ln_evidence);
+    let chart = |y, value: &dyn Fn(&Round) -> f64| {
+        let series = Series::new("", rounds.iter().map(|round| [-round.ln_volume, value(round)]));
+        Chart::new(Axis::linear(r"−\ln\,X"), y, vec![series])
+    };
+    charts(&[
+        chart(Axis::linear(r"\text{share of }Z"), &|round| (round.ln_evidence - last).exp()),
+        chart(Axis::logarithmic(r"\rm live points per call"), &|round| round.efficiency),
+    ])
+}
+
 /// How a method converged: the end of a file's name, the figure and its caption.
 pub fn history(history: &History) -> Option<(&'static str, Figure, &'static str)> {
     Some(match history {
         History::None => return None,
-        History::Training(epochs) | History::Variational(epochs) => {
-            let (unit, caption) = match history {
-                History::Training(_) => (
-                    r"\rm epoch",
-                    "Cross-entropy, averaged over heads. The validation noise is fixed, so that curve has an offset.",
-                ),
-                _ => (
-                    r"\rm checkpoint",
-                    "The mean of −ln p, with each parameter scaled to [−1, 1]. Validation uses the weights' means, on maps that training never sees.",
-                ),
-            };
-            let against_epoch = |name, value: fn(&Epoch) -> f64| {
-                Series::new(name, (1..).zip(epochs).map(|(i, epoch)| [f64::from(i), value(epoch)]))
-            };
-            let losses = vec![
-                against_epoch("training", |epoch| epoch.training_loss),
-                against_epoch("validation", |epoch| epoch.validation_loss),
-            ];
-            let rates = vec![against_epoch("training", |epoch| epoch.learning_rate)];
-            let panels = [
-                Chart::new(Axis::linear(unit), Axis::linear(r"\rm loss"), losses),
-                Chart::new(Axis::linear(unit), Axis::logarithmic(r"\rm learning rate"), rates),
-            ];
-            ("loss", charts(&panels), caption)
-        }
+        History::Training(epochs) => (
+            "loss",
+            training(epochs, r"\rm epoch"),
+            "Cross-entropy, averaged over heads. The validation noise is fixed, so that curve has an offset.",
+        ),
+        History::Variational(epochs) => (
+            "loss",
+            training(epochs, r"\rm checkpoint"),
+            "The mean of −ln p, with each parameter scaled to [−1, 1]. Validation uses the weights' means, on maps that training never sees.",
+        ),
         History::Chains { checks, r_minus_1_goal } => {
-            let chart = |y: Axis, value: fn(&Check) -> f64| {
-                let phase = |name, warm_up| {
-                    Series::new(
-                        name,
-                        checks
-                            .iter()
-                            .filter(|check| check.warm_up == warm_up)
-                            .map(|check| [check.steps as f64, value(check)]),
-                    )
-                };
-                Chart::new(
-                    Axis::logarithmic(r"\rm steps of all chains"),
-                    y,
-                    vec![phase("kept", false), phase("warm-up", true)],
-                )
-            };
-            let panels = [
-                Chart {
-                    goal: Some(*r_minus_1_goal),
-                    ..chart(Axis::logarithmic("R − 1"), |check| check.r_minus_1)
-                },
-                chart(Axis::linear(r"\rm acceptance"), |check| check.acceptance),
-            ];
+            let (warm_up, kept) = checks.iter().partition(|check| check.warm_up);
             (
                 "convergence",
-                charts(&panels),
+                convergence(&[("kept", kept), ("warm-up", warm_up)], *r_minus_1_goal),
                 "The multivariate Gelman–Rubin statistic with its goal, and the acceptance rate.",
             )
         }
-        History::Nested(rounds) => {
-            let last = rounds.last().map_or(0.0, |round| round.ln_evidence);
-            let chart = |y, value: &dyn Fn(&Round) -> f64| {
-                Chart::new(
-                    Axis::linear(r"−\ln\,X"),
-                    y,
-                    vec![Series::new("", rounds.iter().map(|round| [-round.ln_volume, value(round)]))],
-                )
-            };
-            let panels = [
-                chart(Axis::linear(r"\text{share of }Z"), &|round| (round.ln_evidence - last).exp()),
-                chart(Axis::logarithmic(r"\rm live points per call"), &|round| round.efficiency),
-            ];
-            (
-                "convergence",
-                charts(&panels),
-                "The evidence gathered, and the bounds' efficiency, as the prior volume X shrinks.",
-            )
-        }
+        History::Nested(rounds) => (
+            "convergence",
+            evidence(rounds),
+            "The evidence gathered, and the bounds' efficiency, as the prior volume X shrinks.",
+        ),
     })
 }

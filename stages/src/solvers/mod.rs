@@ -20,9 +20,7 @@ use crate::Analysis;
 use crate::files::{ReadExt, WriteExt};
 use crate::sections::Theory;
 use outside::{Call, Outside};
-use workers::Workers;
 
-const DEFAULT_TIMEOUT: f64 = 600.0;
 /// The inputs of CLASS and CAMB that our own parameters decide.
 const RESERVED: [&str; 23] = [
     "H0",
@@ -103,43 +101,16 @@ impl SolverSettings {
         {
             return Err(place("parameters", message));
         }
-        let (package, title) = match solver {
+        let outside = match solver {
             SolverName::Native if *nonlinear == Nonlinear::Solver => {
-                return Err(place(
-                    "model.nonlinear",
-                    "the native solver has no non-linear power of its own".into(),
-                )
-                .help("use `halofit` or `hmcode`"));
+                let message = "the native solver has no non-linear power of its own";
+                return Err(place("model.nonlinear", message.into()).help("use `halofit` or `hmcode`"));
             }
-            SolverName::Native => {
-                return Ok(Self {
-                    solver,
-                    z_max: z.max,
-                    precision: precision.solver,
-                    outside: None,
-                    ell_max,
-                    unread,
-                });
-            }
-            SolverName::Class => ("classy", "CLASS"),
-            SolverName::Camb => ("camb", "CAMB"),
+            SolverName::Native => None,
+            SolverName::Class => Some(Outside::new(("classy", "CLASS"), solver, model, files)?),
+            SolverName::Camb => Some(Outside::new(("camb", "CAMB"), solver, model, files)?),
         };
-        let outside = Outside {
-            workers: Workers::find(package, model.python.as_deref(), files)?,
-            // They are in one solver's own names.
-            options: if solver == model.solver { model.options.clone() } else { Default::default() },
-            own_nonlinear: *nonlinear == Nonlinear::Solver,
-            timeout: model.timeout.unwrap_or(DEFAULT_TIMEOUT),
-            title,
-        };
-        Ok(Self {
-            solver,
-            z_max: z.max,
-            precision: precision.solver,
-            outside: Some(outside),
-            ell_max,
-            unread,
-        })
+        Ok(Self { solver, z_max: z.max, precision: precision.solver, outside, ell_max, unread })
     }
 
     /// For a key that holds the model already.

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
-use lssflow_cosmology::model::Scalar;
+use lssflow_cosmology::model::{Model, Nonlinear, Scalar, SolverName};
 use lssflow_cosmology::parameters::{Parameter, Point, Universe};
 use lssflow_cosmology::power::{PowerGrid, Primordial, Transfer};
 use lssflow_cosmology::transfer::Solved;
-use lssflow_engine::{Artefact, Code, Context, Part, Reader, Store, Writer};
+use lssflow_engine::{Artefact, Code, Context, Files, Invalid, Part, Reader, Store, Writer};
 use ndarray::{ArrayView2, aview1};
 use serde::{Deserialize, Serialize};
 
 use super::workers::Workers;
 
 pub const CODE: Code = &[("solvers/worker.py", super::workers::SCRIPT)];
+const DEFAULT_TIMEOUT: f64 = 600.0;
 /// For linear power, which only scales with these, every call takes the same ones.
 const REFERENCE: Primordial = Primordial { ln_1e10_amplitude: 3.05, spectral_index: 0.96 };
 
@@ -22,7 +23,7 @@ const REFERENCE: Primordial = Primordial { ln_1e10_amplitude: 3.05, spectral_ind
 pub struct Outside {
     #[serde(rename = "solver_code")]
     pub workers: Arc<Workers>,
-    pub options: BTreeMap<String, Scalar>,
+    options: BTreeMap<String, Scalar>,
     /// Whether the non-linear power is the solver's own.
     pub own_nonlinear: bool,
     #[serde(skip)]
@@ -32,6 +33,23 @@ pub struct Outside {
 }
 
 impl Outside {
+    /// `package` is what Python imports for `solver`, and `title` what messages call it.
+    pub fn new(
+        (package, title): (&'static str, &'static str),
+        solver: SolverName,
+        model: &Model,
+        files: &Files,
+    ) -> Result<Self, Invalid> {
+        Ok(Self {
+            workers: Workers::find(package, model.python.as_deref(), files)?,
+            // They are in one solver's own names.
+            options: if solver == model.solver { model.options.clone() } else { BTreeMap::new() },
+            own_nonlinear: model.nonlinear == Nonlinear::Solver,
+            timeout: model.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            title,
+        })
+    }
+
     /// The options, and the parameters of `point` that only the solver knows.
     pub fn extra(&self, point: &Point) -> BTreeMap<String, Scalar> {
         let others = point.only(Parameter::is_other).0.into_iter().map(|(parameter, value)| {
