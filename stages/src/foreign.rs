@@ -55,7 +55,7 @@ pub fn find(names: &[String], parameter: Parameter) -> Option<(usize, f64)> {
 }
 
 /// The part of a covariance in the columns that [`find`] gave, in our units.
-pub fn block(covariance: &Array2<f64>, columns: &[(usize, f64)]) -> Array2<f64> {
+fn block(covariance: &Array2<f64>, columns: &[(usize, f64)]) -> Array2<f64> {
     Array2::from_shape_fn((columns.len(), columns.len()), |(a, b)| {
         covariance[[columns[a].0, columns[b].0]] * columns[a].1 * columns[b].1
     })

@@ -7,6 +7,7 @@ use lssflow_cosmology::layout::{DataLayout, Probe, Spectrum};
 use lssflow_cosmology::measured::Block;
 use lssflow_cosmology::windows::{Band, Windows};
 use lssflow_engine::{Digest, Invalid, Setup};
+use lssflow_formats::grid::asymmetry;
 use lssflow_formats::sacc::{Datum, Sacc};
 use ndarray::Array2;
 
@@ -43,7 +44,7 @@ impl SaccFile {
         Ok(file)
     }
 
-    pub fn refuse(&self, cause: impl std::fmt::Display) -> Invalid {
+    fn refuse(&self, cause: impl std::fmt::Display) -> Invalid {
         let message = format!("{}: {cause}", self.name);
         if self.setting.starts_with('.') {
             Invalid::section(self.setting, message)
@@ -85,11 +86,8 @@ impl SaccFile {
                 continue;
             };
             let probe = Probe::ALL[datum.kind as usize];
-            spectra[columns[&Spectrum {
-                probe,
-                bins: if probe == Probe::Cross { [i, j] } else { [i.min(j), i.max(j)] },
-            }]]
-                .push(datum);
+            let pair = if probe == Probe::Cross { [i, j] } else { [i.min(j), i.max(j)] };
+            spectra[columns[&Spectrum { probe, bins: pair }]].push(datum);
         }
         spectra.iter_mut().for_each(|data| data.sort_by(|a, b| a.ell.total_cmp(&b.ell)));
         match spectra.iter().flat_map(|data| data.windows(2)).find(|pair| pair[0].ell == pair[1].ell) {
@@ -145,6 +143,30 @@ impl SaccFile {
         }
     }
 
+    /// The covariance of data that are correlated with each other, in the order of their entries.
+    fn block(&self, mut members: Vec<(usize, &Datum)>) -> Result<Block, Invalid> {
+        let size = members.len();
+        if size > MAX_BLOCK {
+            return Err(self.refuse(format!(
+                "{size} data points are correlated with each other, and the limit is {MAX_BLOCK}"
+            )));
+        }
+        members.sort_by_key(|(index, _)| *index);
+        let (entries, data): (Vec<usize>, Vec<&Datum>) = members.into_iter().unzip();
+        let matrix =
+            Array2::from_shape_fn((size, size), |(i, j)| self.sacc.covariance_of(data[i].row, data[j].row));
+        let refuse = |(i, j): (usize, usize), flaw: &str| {
+            Err(self.refuse(format!("the covariance of {} and {} {flaw}", data[i], data[j])))
+        };
+        if let Some((index, _)) = matrix.indexed_iter().find(|(_, value)| !value.is_finite()) {
+            refuse(index, "is not a finite number")
+        } else if let Some(index) = asymmetry(&matrix) {
+            refuse(index, "is not symmetric")
+        } else {
+            Ok((entries, matrix))
+        }
+    }
+
     /// The covariance of some data, each with its flattened entry, split into independent blocks.
     pub fn covariance(&self, mut data: Vec<(usize, &Datum)>) -> Result<Vec<Block>, Invalid> {
         if self.sacc.covariance.is_empty() {
@@ -164,28 +186,7 @@ impl SaccFile {
                     }));
                     next += 1;
                 }
-                if members.len() > MAX_BLOCK {
-                    return Err(self.refuse(format!(
-                        "{} data points are correlated with each other, and the limit is {MAX_BLOCK}",
-                        members.len()
-                    )));
-                }
-                members.sort_by_key(|(index, _)| *index);
-                let matrix = Array2::from_shape_fn((members.len(), members.len()), |(i, j)| {
-                    entry(members[i].1, members[j].1)
-                });
-                let flaw = (matrix
-                    .indexed_iter()
-                    .find(|(_, value)| !value.is_finite())
-                    .map(|(index, _)| (index, "is not a finite number")))
-                .or_else(|| {
-                    lssflow_formats::grid::asymmetry(&matrix).map(|index| (index, "is not symmetric"))
-                });
-                if let Some(((i, j), flaw)) = flaw {
-                    return Err(self
-                        .refuse(format!("the covariance of {} and {} {flaw}", members[i].1, members[j].1)));
-                }
-                blocks.push((members.iter().map(|(index, _)| *index).collect::<Vec<_>>(), matrix));
+                blocks.push(self.block(members)?);
             }
         }
         blocks.sort_by_key(|(entries, _)| entries[0]);

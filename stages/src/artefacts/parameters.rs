@@ -63,11 +63,11 @@ impl Priors {
         self.0.retain(|&parameter, _| is_wanted(parameter));
         self
     }
+
     /// Without the corner in which w0 + wa is too large.
     pub fn prior_box(&self) -> PriorBox {
-        let (bounds, position): (Vec<[f64; 2]>, _) = (self.0.values().copied().collect(), |wanted| {
-            self.0.keys().position(|&parameter| parameter == wanted)
-        });
+        let bounds: Vec<[f64; 2]> = self.0.values().copied().collect();
+        let position = |wanted| self.0.keys().position(|&parameter| parameter == wanted);
         let pair = position(Parameter::W0)
             .zip(position(Parameter::Wa))
             .filter(|&(a, b)| self.1 == Corners::Physical && bounds[a][1] + bounds[b][1] > MAX_EARLY_W);

@@ -55,14 +55,26 @@ impl Default for Settings {
     }
 }
 
+/// All that decides the training, for the keys of its checkpoints.
+#[derive(Serialize)]
+struct Inputs<'a> {
+    theory: &'a Theory,
+    input: Input,
+    plan: &'a Plan,
+    priors: Stored<Priors>,
+    emulator: Stored<TransferFit>,
+}
+
 /// Some steps of training, from the end of the last.
 #[derive(Serialize)]
 struct Stretch<'a> {
-    inputs: &'a (&'a Theory, Input, &'a Plan, Stored<Priors>, Stored<TransferFit>),
+    inputs: &'a Inputs<'a>,
     after: Option<Stored<Saved>>,
     steps: Range<usize>,
     #[serde(skip)]
-    place: (&'a Maps<'a>, &'a Context<'a>),
+    maps: &'a Maps<'a>,
+    #[serde(skip)]
+    context: &'a Context<'a>,
 }
 
 struct Saved(Checkpoint);
@@ -88,12 +100,49 @@ impl Part for Stretch<'_> {
     type Output = Saved;
 
     fn compute(&self, store: &Store) -> Result<Saved> {
-        let (plan, (maps, context)) = (self.inputs.2, self.place);
+        let plan = self.inputs.plan;
         let state =
             self.after.as_ref().map(|saved| saved.load(store)).transpose()?.map(|saved| saved.0.state);
-        let progress = |step| context.progress("steps", step, plan.training.steps());
-        backend(plan)?.train(state.as_deref(), self.steps.clone(), maps, &progress).map(Saved)
+        let progress = |step| self.context.progress("steps", step, plan.training.steps());
+        backend(plan)?.train(state.as_deref(), self.steps.clone(), self.maps, &progress).map(Saved)
     }
+}
+
+/// Trains from checkpoint to checkpoint. Returns the last state, and the losses at each.
+fn train(inputs: &Inputs, maps: &Maps, context: &Context) -> Result<(Vec<u8>, Vec<Epoch>)> {
+    let Plan { training, pixels, .. } = inputs.plan;
+    let total = training.steps();
+    let length = (PIXELS_A_CHECKPOINT / (training.batch * pixels.pow(2)))
+        .clamp(total.div_ceil(MOST_CHECKPOINTS), total.div_ceil(4));
+    let (mut after, mut history, mut state) = (None, Vec::new(), Vec::new());
+    for start in (0..total).step_by(length) {
+        let stretch = Stretch { inputs, after, steps: start..total.min(start + length), maps, context };
+        let saved = context.quiet_parts(&[stretch])?.remove(0);
+        let Saved(checkpoint) = saved.load(context.store)?;
+        let [training_loss, validation_loss] = checkpoint.losses;
+        history.push(Epoch { training_loss, validation_loss, learning_rate: training.rate_at(start) });
+        (after, state) = (Some(saved), checkpoint.state);
+    }
+    Ok((state, history))
+}
+
+/// Refuses blocks that do not suit a map of this many pixels a side.
+fn check_blocks(Training { filters, batch, .. }: &Training, pixels: usize) -> Result<(), Invalid> {
+    let (blocks, multiple) = (filters.len(), 1 << filters.len());
+    if blocks == 0 || !pixels.is_multiple_of(multiple) {
+        let message = format!(
+            "{blocks} blocks each halve the map, so `cmb.pixels`, {pixels}, must be a multiple of {multiple}"
+        );
+        return Err(Invalid::setting("training.filters", message));
+    }
+    let sizes = filters.iter().zip(0..).map(|(width, block)| batch * width * (pixels >> block).pow(2));
+    let largest = sizes.max().unwrap_or(0);
+    if largest > MOST_ACTIVATIONS {
+        let message =
+            format!("one layer of a batch would hold {largest} values, and the limit is {MOST_ACTIVATIONS}");
+        return Err(Invalid::setting("training.batch", message));
+    }
+    Ok(())
 }
 
 impl Settings {
@@ -119,28 +168,7 @@ impl Stage for Settings {
         let theory = Theory::of(setup.sections)?
             .ok_or_else(|| Invalid::setting("", "this stage reads CMB maps").help("add a `cmb` section"))?;
         self.input(&theory).field.check()?;
-        let (pixels, Training { filters, batch, .. }) = (theory.telescope.pixels, &self.training);
-        let largest = filters
-            .iter()
-            .zip(0..)
-            .map(|(width, block)| batch * width * (pixels >> block).pow(2))
-            .max()
-            .unwrap_or(0);
-        if filters.is_empty() || pixels % (1 << filters.len()) != 0 {
-            let message = format!(
-                "{} blocks each halve the map, so `cmb.pixels`, {pixels}, must be a multiple of {}",
-                filters.len(),
-                1 << filters.len()
-            );
-            return Err(Invalid::setting("training.filters", message));
-        } else if largest > MOST_ACTIVATIONS {
-            return Err(Invalid::setting(
-                "training.batch",
-                format!(
-                    "one layer of a batch would hold {largest} values, and the limit is {MOST_ACTIVATIONS}"
-                ),
-            ));
-        }
+        check_blocks(&self.training, theory.telescope.pixels)?;
         Ok(theory)
     }
 
@@ -155,28 +183,9 @@ impl Stage for Settings {
             compute: Compute { device: self.device, threads: self.threads },
             seed,
         };
-        let (inputs, total) =
-            ((theory, input, &plan, context.stored()?, context.stored()?), self.training.steps());
-        let length = (PIXELS_A_CHECKPOINT / (self.training.batch * plan.pixels.pow(2)))
-            .clamp(total.div_ceil(MOST_CHECKPOINTS), total.div_ceil(4));
-        let (mut after, mut history, mut state) = (None, Vec::new(), Vec::new());
-        for start in (0..total).step_by(length) {
-            let stretch = Stretch {
-                inputs: &inputs,
-                after,
-                steps: start..total.min(start + length),
-                place: (&maps, context),
-            };
-            let saved = context.quiet_parts(&[stretch])?.remove(0);
-            let Checkpoint { state: latest, losses: [training_loss, validation_loss] } =
-                saved.load(context.store)?.0;
-            history.push(Epoch {
-                training_loss,
-                validation_loss,
-                learning_rate: self.training.rate_at(start),
-            });
-            (after, state) = (Some(saved), latest);
-        }
+        let inputs =
+            Inputs { theory, input, plan: &plan, priors: context.stored()?, emulator: context.stored()? };
+        let (state, history) = train(&inputs, &maps, context)?;
         let progress = |done| context.progress("calibration", done, self.calibration.maps);
         let weights = backend(&plan)?.calibrate(&state, &self.calibration, &maps, &progress)?;
         if let Some(last) = history.last() {
@@ -186,15 +195,7 @@ impl Stage for Settings {
             );
         }
         let ranges = maps.model.names().into_iter().zip(maps.prior.bounds.clone()).collect();
-        context
-            .output(&MapNetwork {
-                input,
-                plan,
-                calibration: self.calibration.clone(),
-                ranges,
-                history,
-                weights,
-            })
-            .map(drop)
+        let calibration = self.calibration.clone();
+        context.output(&MapNetwork { input, plan, calibration, ranges, history, weights }).map(drop)
     }
 }

@@ -196,6 +196,37 @@ fn verdicts(table: &Table) -> Vec<Verdict> {
     ]
 }
 
+/// The base's labels, and one for every other name in the table.
+fn complete_labels(base: &BTreeMap<String, String>, results: &Table) -> BTreeMap<String, String> {
+    let measured = results.results().flat_map(|(.., found)| found.errors.keys().map(String::as_str));
+    let shown = results.parameters.iter().chain(&results.figures_of_merit).flat_map(|name| name.split('-'));
+    let mut labels = base.clone();
+    for name in measured.chain(shown).collect::<IndexSet<_>>() {
+        labels.entry(name.into()).or_insert_with(|| default_label(name).unwrap_or_default());
+    }
+    labels
+}
+
+fn error_blocks(results: &Table) -> Vec<Block> {
+    let mut lines = results.text().into_iter();
+    let heading = lines.next().unwrap_or_default();
+    let errors = table(heading, lines.map(|line| line.into_iter().map(Cell::text).collect()));
+    let key = "σ is the standard deviation, and FoM is 1/√det of a pair's covariance. table.csv and table.json hold every parameter.";
+    let notes = [key].into_iter().chain(results.has_limited().then_some(Table::LIMITED_NOTE));
+    [errors].into_iter().chain(notes.map(|text| Block::Text { text: text.into() })).collect()
+}
+
+fn trend_blocks(results: &Table, labels: &BTreeMap<String, String>, gallery: &mut Gallery) -> Vec<Block> {
+    let paths = results.variants[0].settings.keys();
+    let figures = paths.filter_map(|path| Some((path, against(results, path, labels)?)));
+    let blocks = figures.take(MOST_FIGURES).map(|(path, figure)| {
+        let stem = path.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+        let caption = format!("Against {path}. A hollow point is limited by its prior box.");
+        gallery.add(format!("against_{stem}"), figure, &caption)
+    });
+    blocks.collect()
+}
+
 fn reuse_table(rows: &[Row]) -> Block {
     let cells = rows.iter().map(|row| {
         let settings: Vec<String> = row
@@ -254,41 +285,11 @@ impl Stage for Settings {
         });
         let found: Found = found.collect();
         let results = self.tabulate(view, &found, context)?;
-        let named = results.results().flat_map(|(.., found)| found.errors.keys().map(String::as_str));
-        let named = named.chain(
-            results.parameters.iter().chain(&results.figures_of_merit).flat_map(|name| name.split('-')),
-        );
-        let mut labels = view.labels.clone();
-        for name in named.collect::<IndexSet<_>>() {
-            labels.entry(name.into()).or_insert_with(|| default_label(name).unwrap_or_default());
-        }
-
-        let (mut gallery, mut lines) = (Gallery::default(), results.text().into_iter());
-        let mut errors = vec![table(
-            lines.next().unwrap_or_default(),
-            lines.map(|line| line.into_iter().map(Cell::text).collect()),
-        )];
-        let files = "σ is the standard deviation, and FoM is 1/√det of a pair's covariance. table.csv and table.json hold every parameter.";
-        errors.extend(
-            [files]
-                .into_iter()
-                .chain(results.has_limited().then_some(Table::LIMITED_NOTE))
-                .map(|text| Block::Text { text: text.into() }),
-        );
-        let trends = results.variants[0]
-            .settings
-            .keys()
-            .filter_map(|path| Some((path, against(&results, path, &labels)?)));
-        let trends = trends.take(MOST_FIGURES).map(|(path, figure)| {
-            let stem = format!(
-                "against_{}",
-                path.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
-            );
-            gallery.add(stem, figure, &format!("Against {path}. A hollow point is limited by its prior box."))
-        });
+        let labels = complete_labels(&view.labels, &results);
+        let mut gallery = Gallery::default();
         let sections = [
-            ("Errors and figures of merit", errors),
-            ("Against each setting", trends.collect()),
+            ("Errors and figures of merit", error_blocks(&results)),
+            ("Against each setting", trend_blocks(&results, &labels, &mut gallery)),
             ("Contours", self.contours(&results, &found, &labels, context, &mut gallery)?),
             ("What was reused", vec![Block::Text { text: results.reuse() }, reuse_table(&results.variants)]),
         ];

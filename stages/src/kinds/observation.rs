@@ -5,27 +5,24 @@ use anyhow::Result;
 use lssflow_cosmology::cmb::parameters::Shape;
 use lssflow_cosmology::cmb::telescope::Telescope;
 use lssflow_cosmology::model::{GalaxyBias, Nonlinear, SolverName};
-use lssflow_cosmology::parameters::{Parameter, Point};
+use lssflow_cosmology::parameters::Point;
 use lssflow_cosmology::survey::Survey;
 use lssflow_cosmology::wishart::Wishart;
 use lssflow_engine::{Artefact, Code, Context, Digest, Invalid, Need, Setup, Stage, digest_of};
-use lssflow_formats::grid::Grid;
 use lssflow_numerics::random::Stream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::observation_sky;
+use super::{observation_own, observation_sky};
 use crate::artefacts::{Covariance, Data, Nz, Observation, Spectra};
 use crate::cmb::{FiducialSpectra, Field, Sky};
 use crate::forward::Solvable;
-use crate::own::{GivenCovariance, Own};
+use crate::own::Own;
 use crate::sacc_file::SaccFile;
 use crate::sections::entries::{objection, parse_parameter};
 use crate::sections::{cmb, cuts};
 use crate::solvers::SolverSettings;
 use crate::{Analysis, headlines};
-
-const MAX_DATA_BYTES: u64 = 64 << 20;
 
 /// The data vector: measured, or a mock at the fiducial point or another, with or without noise.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -90,73 +87,36 @@ pub struct View {
     truth: Option<Solvable>,
     /// For exact noise.
     survey: Option<Survey>,
-    own: Option<OwnView>,
+    own: Option<observation_own::View>,
     #[serde(flatten)]
     sky: Option<observation_sky::View>,
-    /// The digest of `measured`.
+    /// The digest of `measured`, or of the data that `own` holds.
     file: Option<Digest>,
+    /// With the kinds of data that the SACC file has besides.
     #[serde(skip)]
     measured: Option<(Spectra, Vec<String>)>,
 }
 
-#[derive(Serialize)]
-struct OwnView {
-    truth: Point,
-    /// `None` for measured data.
-    simulator: Option<Arc<Own>>,
-    covariance: Option<Arc<GivenCovariance>>,
-    #[serde(skip)]
-    measured: Vec<f64>,
-}
-
 impl Settings {
+    fn has_noise(&self) -> bool {
+        self.noise != Noise::default()
+    }
+
     fn own_view(&self, own: &Arc<Own>, setup: &Setup<Analysis>) -> Result<View, Invalid> {
-        let (has_noise, known) = (self.noise != Noise::default(), setup.sections.fiducial()?.parameters);
+        let (has_noise, fiducial) = (self.has_noise(), setup.sections.fiducial()?.parameters);
         if self.model != TrueModel::default() {
             return Err(Invalid::setting("model", "your own simulator takes the place of the model"));
         } else if has_noise && (own.is_noisy || self.file.is_some()) {
             return Err(Invalid::setting("noise", "these data have their noise in them already"));
         }
-        let mut truth = if self.file.is_some() { Point::default() } else { known.clone() };
-        for (name, &value) in &self.at {
-            let unknown = || {
-                Invalid::setting(&format!("at.{name}"), format!("there is no parameter `{name}`"))
-                    .suggest(name, known.0.keys().map(Parameter::to_string))
-            };
-            truth.0.insert(
-                Parameter::named(name)
-                    .ok()
-                    .filter(|parameter| known.0.contains_key(parameter))
-                    .ok_or_else(unknown)?,
-                value,
-            );
-        }
-        let Some(name) = &self.file else {
-            if own.stock().is_some() {
-                return Err(Invalid::setting("", "a bank cannot make a mock observation").help("give `file`"));
+        let given = observation_own::parse_at(&self.at, &fiducial)?;
+        let (view, file) = match &self.file {
+            Some(name) => {
+                observation_own::View::read(given, name, setup).map(|(view, file)| (view, Some(file)))?
             }
-            let own = OwnView {
-                truth,
-                simulator: Some(own.clone()),
-                covariance: own.covariance.clone().filter(|_| has_noise),
-                measured: vec![],
-            };
-            return Ok(View { own: Some(own), ..View::default() });
+            None => (observation_own::View::mock(own, fiducial.with(given.0), has_noise)?, None),
         };
-        let grid = Grid::parse_vector_or_table(&setup.files.read_bytes("file", name, MAX_DATA_BYTES)?);
-        let measured = grid
-            .map_err(|error| Invalid::setting("file", format!("{name}: {error}")))?
-            .values
-            .into_flat()
-            .to_vec();
-        if measured.is_empty() {
-            return Err(Invalid::setting("file", format!("{name}: the file holds no numbers")));
-        }
-        Ok(View {
-            file: Some(digest_of(&measured)),
-            own: Some(OwnView { truth, simulator: None, covariance: None, measured }),
-            ..View::default()
-        })
+        Ok(View { own: Some(view), file, ..View::default() })
     }
 
     fn sky_view(
@@ -167,7 +127,7 @@ impl Settings {
         let field =
             Field { telescope, polarisation: self.polarisation.unwrap_or(true), full_sky: self.full_sky };
         field.check()?;
-        if self.noise != Noise::default() {
+        if self.has_noise() {
             return Err(Invalid::setting("noise", "a sky is always a random draw")
                 .help("`cmb.noise` sets the instrument's"));
         } else if self.model
@@ -200,23 +160,8 @@ impl Settings {
         }
     }
 
-    fn run_own(&self, view: &OwnView, context: &Context) -> Result<()> {
-        let seed = self.seed.unwrap_or_default();
-        let mut values = view
-            .simulator
-            .as_ref()
-            .map_or(Ok(view.measured.clone()), |own| own.at(&view.truth, seed, context))?;
-        if let Some(covariance) = &view.covariance {
-            covariance
-                .matrix(values.len())?
-                .add_noise(&mut values, &mut Stream::new(seed, "observation noise", 0))?;
-        }
-        let truth = view.truth.0.iter().map(|(parameter, &value)| (parameter.to_string(), value)).collect();
-        context.output(&Data { values, truth }).map(drop)
-    }
-
-    fn read(&self, name: &str, setup: &Setup<Analysis>) -> Result<View, Invalid> {
-        if self.noise != Noise::default() || !self.at.is_empty() || self.model != TrueModel::default() {
+    fn sacc_view(&self, name: &str, setup: &Setup<Analysis>) -> Result<View, Invalid> {
+        if self.has_noise() || !self.at.is_empty() || self.model != TrueModel::default() {
             return Err(Invalid::setting("file", "measured data leave no use for `noise`, `at` or `model`"));
         }
         let outline = setup.outline.ok_or_else(|| {
@@ -236,6 +181,7 @@ impl Settings {
         })
     }
 
+    /// The mock's point and model, unless they are the fiducial ones.
     fn truth(&self, setup: &Setup<Analysis>) -> Result<Option<Solvable>, Invalid> {
         let fiducial = setup.sections.fiducial()?;
         let (mut truth, solver) = (fiducial.clone(), self.model.solver.unwrap_or(fiducial.model.solver));
@@ -265,7 +211,7 @@ impl Settings {
 
 impl Stage for Settings {
     const KIND: &str = "observation";
-    const CODE: Code = code!("observation", "observation_sky"; lssflow_cosmology);
+    const CODE: Code = code!("observation", "observation_own", "observation_sky"; lssflow_cosmology);
     const NEEDS: &[Need] = &[
         Need::of::<Spectra>(),
         Need::of::<Covariance>(),
@@ -283,8 +229,7 @@ impl Stage for Settings {
             return Err(Invalid::setting("", "`polarisation` and `full_sky` need a `cmb` section"));
         }
         let own = setup.sections.own.as_ref();
-        let is_random =
-            self.noise != Noise::default() || own.is_some_and(|own| own.is_noisy && self.file.is_none());
+        let is_random = self.has_noise() || own.is_some_and(|own| own.is_noisy && self.file.is_none());
         let survey = matches!(self.noise, Noise::Exact(_))
             .then(|| cuts::survey_for_exact_noise(setup, "noise"))
             .transpose()?;
@@ -295,7 +240,7 @@ impl Stage for Settings {
         self.seed = is_random.then(|| self.seed.unwrap_or(setup.sections.seed));
         match (own, &self.file) {
             (Some(own), _) => self.own_view(own, setup),
-            (_, Some(name)) => self.read(name, setup),
+            (_, Some(name)) => self.sacc_view(name, setup),
             _ => Ok(View { truth: self.truth(setup)?, survey, ..View::default() }),
         }
     }
@@ -320,7 +265,7 @@ impl Stage for Settings {
 
     fn run(&self, view: &View, context: &Context) -> Result<()> {
         if let Some(own) = &view.own {
-            return self.run_own(own, context);
+            return own.run(self.seed.unwrap_or_default(), context);
         } else if let Some(sky) = &view.sky {
             return sky.run(self.seed.unwrap_or_default(), context);
         }

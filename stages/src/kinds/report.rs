@@ -3,21 +3,18 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use lssflow_engine::{Ancestor, Code, Context, Invalid, Need, Setup, Stage};
 use lssflow_report::Figure;
-
 use lssflow_report::graph::graph;
 use lssflow_report::page::{Block, Cell, Grade, Page, Section};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::corners::{self, Finding};
 use super::gallery::{Gallery, table};
-use super::{report_chains, report_charts, report_exclusion, report_verdicts};
+use super::{report_bayes, report_chains, report_charts, report_exclusion, report_verdicts};
 use crate::Analysis;
 use crate::artefacts::{Covariance, CoverageCurves, Nz, Spectra};
 use crate::cmb::{FiducialSpectra, Sky};
 use crate::constraints::Constraints;
-
 use crate::summary::decimals;
 
 /// The stages whose time counts towards a network, beside its `posterior`.
@@ -146,9 +143,71 @@ fn survey_blocks(context: &Context, gallery: &mut Gallery) -> Result<Vec<Block>>
     Ok(blocks)
 }
 
+/// The figures of each `coverage` stage, then each method's convergence.
+fn check_blocks(
+    methods: &[(&str, Constraints)],
+    context: &Context,
+    gallery: &mut Gallery,
+) -> Result<Vec<Block>> {
+    let mut blocks = Vec::new();
+    let mut add = |stage: &str, ending: &str, figure: Figure, caption: &str| {
+        blocks.push(gallery.add(format!("{stage}_{ending}"), figure, &format!("{stage}: {caption}")));
+    };
+    for (stage, CoverageCurves(calibration)) in context.each()? {
+        for (stem, figure, caption) in calibration.figures() {
+            add(stage, &stem.replace("coverage", "z_p"), figure, caption);
+        }
+    }
+    for (stage, constraints) in methods {
+        if let Some((ending, figure, caption)) = report_charts::history(&constraints.method.history) {
+            add(stage, ending, figure, caption);
+        }
+    }
+    Ok(blocks)
+}
+
+impl Settings {
+    /// The table of constraints, any Bayes factors and exclusion figure, and the corner plots.
+    fn result_blocks(
+        &self,
+        view: &View,
+        findings: &[Finding],
+        context: &Context,
+        gallery: &mut Gallery,
+    ) -> Result<Vec<Block>> {
+        let text =
+            "Means and standard deviations, or one-sided limits where a posterior piles up at a bound.";
+        let mut blocks = vec![Block::Text { text: text.into() }, constraints_table(findings, &view.labels)];
+        let factors = report_bayes::bayes_factors(findings);
+        if !factors.is_empty() {
+            blocks.extend(factors.iter().map(|factor| Block::Text { text: factor.sentence() }));
+            context.export(|files| files.json("bayes_factors.json", &factors))?;
+            factors.iter().for_each(|factor| context.note(factor.sentence()));
+        }
+        if let Some(plane) = &view.exclusion
+            && let Some(figure) = plane.figure(findings, &view.labels)?
+        {
+            let caption = "The 95% highest-density region of each method. What lies outside is excluded.";
+            blocks.push(gallery.add("exclusion", figure, caption));
+        }
+        let is_drawn = |finding: &Finding| {
+            self.corner.as_ref().is_none_or(|stages| stages.iter().any(|stage| stage == finding.stage))
+        };
+        let drawn = Vec::from_iter(findings.iter().copied().filter(is_drawn));
+        for (stem, figure) in corners::corners(&drawn, &view.labels)? {
+            blocks.push(gallery.add(
+                stem,
+                figure,
+                "Marginal posteriors of each method, with the true values.",
+            ));
+        }
+        Ok(blocks)
+    }
+}
+
 impl Stage for Settings {
     const KIND: &str = "report";
-    const CODE: Code = code!("report", "report_chains", "report_charts", "report_exclusion", "report_verdicts", "corners", "gallery"; lssflow_cosmology, lssflow_inference, lssflow_report);
+    const CODE: Code = code!("report", "report_bayes", "report_chains", "report_charts", "report_exclusion", "report_verdicts", "corners", "gallery"; lssflow_cosmology, lssflow_inference, lssflow_report);
     const NEEDS: &[Need] = &[
         Need::each::<Constraints>(),
         Need::each::<CoverageCurves>(),
@@ -196,50 +255,8 @@ impl Stage for Settings {
         verdicts.extend(report_verdicts::checks(&lineage));
         verdicts.push(report_verdicts::prior_edges(&findings));
 
-        let mut results = vec![
-            Block::Text { text: "Means and standard deviations, or one-sided limits where a posterior piles up at a bound.".into() },
-            constraints_table(&findings, &view.labels),
-        ];
-        let factors = report_exclusion::bayes_factors(&findings);
-        if !factors.is_empty() {
-            results.extend(factors.iter().map(|factor| Block::Text { text: factor.sentence() }));
-            context.export(|files| files.json("bayes_factors.json", &factors))?;
-            factors.iter().for_each(|factor| context.note(factor.sentence()));
-        }
-        if let Some(figure) =
-            view.exclusion.as_ref().map(|plane| plane.figure(&findings, &view.labels)).transpose()?.flatten()
-        {
-            results.push(gallery.add(
-                "exclusion",
-                figure,
-                "The 95% highest-density region of each method. What lies outside is excluded.",
-            ));
-        }
-        let is_drawn = |finding: &Finding| {
-            self.corner.as_ref().is_none_or(|stages| stages.iter().any(|stage| stage == finding.stage))
-        };
-        for (stem, figure) in
-            corners::corners(&Vec::from_iter(findings.iter().copied().filter(is_drawn)), &view.labels)?
-        {
-            results.push(gallery.add(
-                stem,
-                figure,
-                "Marginal posteriors of each method, with the true values.",
-            ));
-        }
-        let mut checks = Vec::new();
-        for (stage, CoverageCurves(calibration)) in context.each()? {
-            for (stem, figure, caption) in calibration.figures() {
-                let stem = stem.replace("coverage", "z_p");
-                checks.push(gallery.add(format!("{stage}_{stem}"), figure, &format!("{stage}: {caption}")));
-            }
-        }
-        for (stage, constraints) in &methods {
-            let drawn = report_charts::history(&constraints.method.history);
-            checks.extend(drawn.map(|(ending, figure, caption)| {
-                gallery.add(format!("{stage}_{ending}"), figure, &format!("{stage}: {caption}"))
-            }));
-        }
+        let results = self.result_blocks(view, &findings, context, &mut gallery)?;
+        let checks = check_blocks(&methods, context, &mut gallery)?;
         let times = "Wall times are from when each stage ran, sharing threads with others. A network's includes its simulations and training. The emulator's is in none.";
         let mut made = vec![gallery.add("graph", graph_of(&lineage), "The stages behind this page.")];
         made.extend(lineage.iter().map(settings_table));

@@ -263,23 +263,28 @@ impl<'a> Problem<'a> {
 
     /// Hands on a converged result. Each of `chains` is a GetDist file's name and samples.
     pub fn publish(&self, method: Method, summary: Summary, chains: &[(String, Samples)]) -> Result<()> {
-        if let Data::Sky { model, modes, measured } = &self.likelihood.data {
-            let mean = summary.parameters.iter().take(model.varied.len()).map(|(_, found)| found.mean);
-            let fit = BestFit::find(mean.collect(), (model, self.prior(), modes), measured)?;
-            if fit.misfit().is_some() {
-                let best = BestFit::search((model, self.prior(), modes), measured)?;
-                let place = model
-                    .varied
-                    .iter()
-                    .zip(&best.parameters)
-                    .map(|(name, value)| format!("{name} = {value:.5}"));
-                return self.give_up(method, best.misfit().unwrap_or_else(|| format!(
-        "it is stuck on a local maximum, and the sky is fitted by {}. Start it there: make that the fiducial point, list a `fisher` stage in `needs`, and set `start: proposal`",
-        Vec::from_iter(place).join(", ")
-    )));
-            }
+        match self.misfit(&summary)? {
+            Some(reason) => self.give_up(method, reason),
+            None => self.quantities.publish(method, summary, chains, self.context).map(drop),
         }
-        self.quantities.publish(method, summary, chains, self.context).map(drop)
+    }
+
+    /// Why the place that a sampler has found does not fit the sky, if the data are one and it does not.
+    fn misfit(&self, summary: &Summary) -> Result<Option<String>> {
+        let Data::Sky { model, modes, measured } = &self.likelihood.data else { return Ok(None) };
+        let problem = (model, self.prior(), modes);
+        let mean = summary.parameters.iter().take(model.varied.len()).map(|(_, found)| found.mean);
+        if BestFit::find(mean.collect(), problem, measured)?.misfit().is_none() {
+            return Ok(None);
+        }
+        let best = BestFit::search(problem, measured)?;
+        let values = model.varied.iter().zip(&best.parameters);
+        let place = Vec::from_iter(values.map(|(name, value)| format!("{name} = {value:.5}"))).join(", ");
+        let stuck = format!(
+            "it is stuck on a local maximum, and the sky is fitted by {place}. Start it there: \
+             make that the fiducial point, list a `fisher` stage in `needs`, and set `start: proposal`"
+        );
+        Ok(Some(best.misfit().unwrap_or(stuck)))
     }
 
     /// Fails the run, and hands on the history alone, so that nothing looks finished.

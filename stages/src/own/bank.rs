@@ -172,12 +172,13 @@ impl Bank {
         let mut order = Vec::from_iter(0..self.values.nrows());
         Stream::new(0, "bank", 0).shuffle(&mut order);
         let (training, held_back) = order.split_at(self.stock()[0]);
-        let (chunks, data) =
-            (if purpose == COVERAGE { held_back } else { training }.chunks(own.chunk), OnceLock::new());
+        let chunks = if purpose == COVERAGE { held_back } else { training }.chunks(own.chunk);
+        let data = OnceLock::new();
         let parts = chunks.take(count.div_ceil(own.chunk)).map(|rows| Import {
             simulator: own,
             rows,
-            place: (self, &data),
+            bank: self,
+            data: &data,
         });
         context.parts(&parts.collect::<Vec<_>>())
     }
@@ -187,9 +188,11 @@ impl Bank {
 struct Import<'a> {
     simulator: &'a Own,
     rows: &'a [usize],
-    /// The data are read once, if any chunk is missing.
     #[serde(skip)]
-    place: (&'a Bank, &'a OnceLock<Result<Array2<f32>>>),
+    bank: &'a Bank,
+    /// Read once, if any chunk is missing.
+    #[serde(skip)]
+    data: &'a OnceLock<Result<Array2<f32>>>,
 }
 
 impl Part for Import<'_> {
@@ -198,7 +201,7 @@ impl Part for Import<'_> {
     type Output = Chunk;
 
     fn compute(&self, _: &Store) -> Result<Chunk> {
-        let (bank, data) = self.place;
+        let Self { bank, data, .. } = *self;
         let data = data.get_or_init(|| bank.read_data()).as_ref().map_err(|error| anyhow!("{error:#}"))?;
         self.simulator
             .chunk_of(bank.values.select(Axis(0), self.rows).view(), data.select(Axis(0), self.rows))

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use lssflow_engine::{Code, Context, Digest, Files, Invalid, Part, Store, Stored};
+use lssflow_engine::{Code, Context, Files, Invalid, Part, Store, Stored};
 use lssflow_formats::npy;
 use serde::Serialize;
 use serde_json::json;
@@ -30,9 +30,11 @@ pub fn resolve(invocation: &Invocation, files: &Files) -> Result<Program, Invali
 #[derive(Serialize)]
 struct Run<'a> {
     simulator: &'a Own,
-    order: (Digest, u32),
+    order: &'a Order,
     #[serde(skip)]
-    place: (&'a Program, &'a Order, &'a Context<'a>),
+    program: &'a Program,
+    #[serde(skip)]
+    context: &'a Context<'a>,
 }
 
 impl Part for Run<'_> {
@@ -42,7 +44,7 @@ impl Part for Run<'_> {
     type Output = Chunk;
 
     fn compute(&self, _: &Store) -> Result<Chunk> {
-        let (own, (program, Order { parameters, seed }, context)) = (self.simulator, self.place);
+        let Self { simulator: own, order: Order { parameters, seed }, program, context } = *self;
         let (count, input) = (parameters.nrows(), npy::encode(parameters.view())?);
         let collect = |folder: &Path| {
             let bytes =
@@ -74,7 +76,6 @@ pub(super) fn simulate(
     orders: &[Order],
     context: &Context,
 ) -> Result<Vec<Stored<Chunk>>> {
-    let runs =
-        orders.iter().map(|order| Run { simulator, order: order.key(), place: (program, order, context) });
+    let runs = orders.iter().map(|order| Run { simulator, order, program, context });
     context.parts(&runs.collect::<Vec<_>>())
 }

@@ -48,7 +48,7 @@ impl Library {
         orders: &[Order],
         context: &Context,
     ) -> Result<Vec<Stored<Chunk>>> {
-        let calls = orders.iter().map(|order| Calls { simulator, order: order.key(), place: (self, order) });
+        let calls = orders.iter().map(|order| Calls { simulator, order, library: self });
         context.parts(&calls.collect::<Vec<_>>())
     }
 }
@@ -56,9 +56,9 @@ impl Library {
 #[derive(Serialize)]
 struct Calls<'a> {
     simulator: &'a Own,
-    order: (Digest, u32),
+    order: &'a Order,
     #[serde(skip)]
-    place: (&'a Library, &'a Order),
+    library: &'a Library,
 }
 
 impl Part for Calls<'_> {
@@ -69,7 +69,8 @@ impl Part for Calls<'_> {
     type Output = Chunk;
 
     fn compute(&self, _: &Store) -> Result<Chunk> {
-        let ((library, Order { parameters, seed }), mut table) = (self.place, None);
+        let Self { library, order: Order { parameters, seed }, .. } = *self;
+        let mut table = None;
         for (index, row) in parameters.rows().into_iter().enumerate() {
             let mut simulate = || {
                 let mut stream = Stream::new((*seed).into(), "simulator", index as u64);

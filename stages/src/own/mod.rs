@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use lssflow_cosmology::parameters::{Parameter, Point};
-use lssflow_engine::{Context, Files, Invalid, Stored};
+use lssflow_engine::{Context, Files, Invalid, Stored, digest_of};
+use lssflow_inference::simulator::Rows;
 use lssflow_numerics::random::Stream;
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, aview1};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::artefacts::Priors;
 use crate::program::{Invocation, Program};
@@ -24,7 +25,7 @@ pub use covariance::GivenCovariance;
 pub use library::Library;
 
 const DEFAULT_CHUNK: usize = 500;
-pub const MAX_ENTRIES: usize = 1_000_000;
+const MAX_ENTRIES: usize = 1_000_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -70,6 +71,13 @@ struct Order {
     /// [simulation, column]
     parameters: Array2<f64>,
     seed: u32,
+}
+
+/// In a key, a digest stands for the parameters.
+impl Serialize for Order {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (digest_of(&self.parameters.iter().collect::<Vec<_>>()), self.seed).serialize(serializer)
+    }
 }
 
 impl Section {
@@ -192,13 +200,6 @@ impl Own {
     fn chunk_of(&self, parameters: ArrayView2<f64>, data: Array2<f32>) -> Result<Chunk> {
         check_data(data.view(), &self.columns, parameters)?;
         let quantities = parameters.select(Axis(1), &Vec::from_iter(self.varied().into_values()));
-        Ok(Chunk(lssflow_inference::simulator::Rows { quantities, data, noise: None }))
-    }
-}
-
-impl Order {
-    /// What stands for it in a key.
-    fn key(&self) -> (lssflow_engine::Digest, u32) {
-        (lssflow_engine::digest_of(&self.parameters.iter().collect::<Vec<_>>()), self.seed)
+        Ok(Chunk(Rows { quantities, data, noise: None }))
     }
 }

@@ -1,5 +1,6 @@
-//! A program of the user's: how a pipeline names it, what its key holds, and one run of it.
+//! A program of the user's: what its key holds, and one run of it.
 
+mod invocation;
 mod log;
 
 use std::collections::BTreeMap;
@@ -9,38 +10,14 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use lssflow_cosmology::model::Scalar;
-use lssflow_cosmology::parameters::Name;
-use lssflow_engine::{Context, Files, Interrupted, Invalid, Process, Tree};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use lssflow_engine::{Context, Interrupted, Process, Tree};
+use serde::Serialize;
 use serde_json::Value;
 
+pub use invocation::Invocation;
 pub use log::Log;
 
-pub const SETTINGS_FILE: &str = "settings.json";
-
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Invocation {
-    /// The program and its arguments. In those, `{NAME}` stands for one of `settings`.
-    #[schemars(length(min = 1))]
-    run: Option<Vec<Scalar>>,
-    /// In place of `run`: a script for /bin/sh. Each setting is the variable `SETTING_NAME`.
-    shell: Option<String>,
-    /// Scripts, data and folders, which are hashed and copied to where it runs under their last names.
-    files: Vec<String>,
-    /// Any values. It also finds them in settings.json.
-    settings: BTreeMap<String, Value>,
-    /// Variables to add to its environment.
-    env: BTreeMap<String, Scalar>,
-    /// The seconds after which it is stopped, and counts as failed. Default: no limit.
-    #[schemars(range(min = 0.001, max = 1e8))]
-    timeout: Option<f64>,
-    /// How often it is started again after a failure.
-    #[schemars(range(min = 0, max = 100))]
-    retries: usize,
-}
+const SETTINGS_FILE: &str = "settings.json";
 
 #[derive(Serialize)]
 pub struct Program {
@@ -69,10 +46,6 @@ fn text_of(value: &impl Serialize) -> String {
     }
 }
 
-fn last_name(path: &str) -> Option<String> {
-    Some(Path::new(path).file_name()?.to_str()?.to_owned())
-}
-
 /// Replaces each `{name}` of a setting, in one pass. Other braces stay.
 fn fill_in(argument: &str, settings: &BTreeMap<String, Value>) -> String {
     let mut pieces = argument.split('{');
@@ -83,88 +56,6 @@ fn fill_in(argument: &str, settings: &BTreeMap<String, Value>) -> String {
             None => text + "{" + piece,
         }
     })
-}
-
-impl Invocation {
-    /// `place` starts the dotted path of each setting. `taken` are names already used where it runs.
-    pub fn resolve(&self, place: &str, taken: &[&str], files: &Files) -> Result<Program, Invalid> {
-        let setting = |name: &str| format!("{place}{name}");
-        let refuse = |name: &str, message: String| match place {
-            "" => Invalid::setting(name, message),
-            _ => Invalid::section(&setting(name), message),
-        };
-        if let Some(name) = self
-            .settings
-            .keys()
-            .chain(self.env.keys())
-            .find(|name| Name::new(name.trim_start_matches('_')).is_none())
-        {
-            let section = if self.settings.contains_key(name) { "settings" } else { "env" };
-            return Err(refuse(section, format!("`{name}` cannot be a variable's name"))
-                .help("use letters, digits and _"));
-        }
-        let mut copied = BTreeMap::new();
-        for (index, path) in self.files.iter().enumerate() {
-            let at = format!("files.{index}");
-            let name =
-                last_name(path).ok_or_else(|| refuse(&at, format!("`{path}` does not end in a name")))?;
-            if name == SETTINGS_FILE || taken.contains(&name.as_str()) || copied.contains_key(&name) {
-                return Err(refuse(
-                    &at,
-                    format!("something else is already called `{name}` where the program runs"),
-                ));
-            }
-            copied.insert(name, files.tree(&setting(&at), path)?);
-        }
-        let (run, program) = match (&self.run, &self.shell) {
-            (Some(run), None) => {
-                let mut run: Vec<String> = run.iter().map(text_of).collect();
-                let (name, at) = (std::mem::take(&mut run[0]), setting("run.0"));
-                let path = which::which(if name.contains('/') { files.path(&at, &name) } else { name.clone().into() }).map_err(|_| {
-                    refuse("run.0", format!("there is no program `{name}`, or it may not be executed"))
-                        .help("`run` lists the program and then each argument; write ./NAME for one beside this file")
-                })?;
-                let program = files.tree_at(&at, &path)?;
-                name.contains('/').then(|| files.note(&at, &name, program.digest));
-                run[0] = last_name(&name).unwrap_or_default();
-                (run, Some(program))
-            }
-            (None, Some(script)) => (["sh", "-ec", script].map(String::from).to_vec(), None),
-            _ => {
-                return Err(refuse("", "give either `run` or `shell`".into())
-                    .help("as in `run: [python3, script.py]`"));
-            }
-        };
-        let mut settings = self.settings.clone();
-        settings.values_mut().for_each(Value::sort_all_objects);
-        let arguments = || {
-            run.iter()
-                .map(|argument| fill_in(argument, &settings))
-                .enumerate()
-                .skip(1)
-                .filter(|_| program.is_some())
-        };
-        let is_file = |argument: &String| files.path(&setting("run"), argument).is_file();
-        let named = arguments().filter(|(_, argument)| argument.starts_with('/') && is_file(argument));
-        Ok(Program {
-            named_files: named
-                .map(|(index, path)| Ok((index, files.tree_at(&setting("run"), path.as_ref())?)))
-                .collect::<Result<_, Invalid>>()?,
-            undeclared: arguments().map(|(_, argument)| argument).find(|name| {
-                !name.starts_with('/')
-                    && is_file(name)
-                    && !copied.contains_key(name)
-                    && !taken.contains(&name.as_str())
-            }),
-            files: copied,
-            env: self.env.iter().map(|(name, value)| (name.clone(), text_of(value))).collect(),
-            timeout: self.timeout,
-            retries: self.retries,
-            run,
-            program,
-            settings,
-        })
-    }
 }
 
 /// What differs between runs of one program.

@@ -104,12 +104,8 @@ impl Analysis {
         digest_of(&self.survey) != digest_of(&Survey::default())
     }
 
-    fn check_built_in(&mut self, files: &Files) -> Result<(), Invalid> {
-        if self.cmb.is_some() && self.has_survey() {
-            return Err(Invalid::section("survey", "`cmb` takes the place of a galaxy survey")
-                .help("remove one of the two"));
-        }
-        self.cmb.as_mut().map_or(Ok(()), |telescope| cmb::check(telescope, &self.model))?;
+    /// Refuses those of `model.options` that the solver cannot be handed.
+    fn check_options(&self) -> Result<(), Invalid> {
         for name in self.model.options.keys() {
             let is_parameter =
                 self.parameters.contains_key(name).then(|| format!("`{name}` is also under `parameters`"));
@@ -120,10 +116,11 @@ impl Analysis {
                 return Err(Invalid::section("model.options", objection));
             }
         }
-        self.model.luminosity.as_mut().map_or(Ok(()), |luminosity| resolve_luminosity(luminosity, files))?;
-        if let Some(Response::File(table)) = &mut self.model.response {
-            response::read(table, files)?;
-        }
+        Ok(())
+    }
+
+    /// Moves each of `parameters` to `entries`, once it suits the built-in model.
+    fn check_parameters(&mut self) -> Result<(), Invalid> {
         let limits = BTreeMap::from_iter(self.model.response.iter().flat_map(Response::ranges));
         let is_missing = |parameter: &&Parameter| {
             parameter.default().is_none() && !self.parameters.contains_key(&parameter.to_string())
@@ -164,6 +161,21 @@ impl Analysis {
             point.0.insert(parameter, entry.value());
             self.entries.insert(parameter, entry);
         }
+        Ok(())
+    }
+
+    fn check_built_in(&mut self, files: &Files) -> Result<(), Invalid> {
+        if self.cmb.is_some() && self.has_survey() {
+            return Err(Invalid::section("survey", "`cmb` takes the place of a galaxy survey")
+                .help("remove one of the two"));
+        }
+        self.cmb.as_mut().map_or(Ok(()), |telescope| cmb::check(telescope, &self.model))?;
+        self.check_options()?;
+        self.model.luminosity.as_mut().map_or(Ok(()), |luminosity| resolve_luminosity(luminosity, files))?;
+        if let Some(Response::File(table)) = &mut self.model.response {
+            response::read(table, files)?;
+        }
+        self.check_parameters()?;
         let ell = self.model.ell;
         if ell.min >= ell.max {
             return Err(Invalid::section(

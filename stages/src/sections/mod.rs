@@ -203,14 +203,11 @@ impl Analysis {
     }
 
     fn all_varied(&self) -> BTreeMap<Parameter, &Varied> {
-        self.entries
-            .iter()
-            .filter_map(
-                |(&parameter, entry)| {
-                    if let Entry::Varied(varied) = entry { Some((parameter, varied)) } else { None }
-                },
-            )
-            .collect()
+        let varied = self.entries.iter().filter_map(|(&parameter, entry)| match entry {
+            Entry::Varied(varied) => Some((parameter, varied)),
+            Entry::Fixed(_) => None,
+        });
+        varied.collect()
     }
 
     pub(crate) fn varied(&self) -> Result<BTreeMap<Parameter, &Varied>, Invalid> {

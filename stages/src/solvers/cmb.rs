@@ -75,7 +75,11 @@ struct Call<'a> {
     code: &'a Workers,
     request: Request,
     #[serde(skip)]
-    place: (&'a Outside, &'a Point, &'a Context<'a>),
+    outside: &'a Outside,
+    #[serde(skip)]
+    point: &'a Point,
+    #[serde(skip)]
+    context: &'a Context<'a>,
 }
 
 impl<'a> Call<'a> {
@@ -84,7 +88,9 @@ impl<'a> Call<'a> {
         Ok(Self {
             code: &outside.workers,
             request: Request { shape: Shape::at(point)?, ell_max, extra },
-            place: (outside, point, context),
+            outside,
+            point,
+            context,
         })
     }
 }
@@ -96,7 +102,7 @@ impl Part for Call<'_> {
     type Output = Answer;
 
     fn compute(&self, _: &Store) -> Result<Answer> {
-        let (outside, point, context) = self.place;
+        let Self { outside, point, context, .. } = *self;
         let checked = |answer: Answer| {
             let (found, wanted) = (answer.spectra.len(), self.request.ell_max + 1 - FIRST_MULTIPOLE);
             ensure!(found == wanted, "it gave {found} multipoles, not {wanted}");

@@ -110,7 +110,11 @@ pub struct Call<'a> {
     code: &'a Workers,
     request: Request,
     #[serde(skip)]
-    place: (&'a Outside, &'a Point, &'a Context<'a>),
+    outside: &'a Outside,
+    #[serde(skip)]
+    point: &'a Point,
+    #[serde(skip)]
+    context: &'a Context<'a>,
 }
 
 impl<'a> Call<'a> {
@@ -134,7 +138,7 @@ impl<'a> Call<'a> {
             k: grid.wavenumbers(&universe),
             universe,
         };
-        Ok(Self { code: &outside.workers, request, place: (outside, point, context) })
+        Ok(Self { code: &outside.workers, request, outside, point, context })
     }
 
     fn check(&self, answer: &Answer) -> Result<()> {
@@ -198,7 +202,7 @@ impl Part for Call<'_> {
     type Output = Answer;
 
     fn compute(&self, _: &Store) -> Result<Answer> {
-        let (outside, point, context) = self.place;
+        let Self { outside, point, context, .. } = *self;
         let answer = self.code.ask(&self.request, outside.timeout, context);
         (answer.and_then(|answer| self.check(&answer).map(|()| answer)))
             .with_context(|| format!("{} failed at {point}", outside.title))

@@ -1,7 +1,8 @@
 //! Long-lived Python processes that run CLASS or CAMB. There is one for each call in progress.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -29,7 +30,7 @@ struct Worker {
 type Awaited = Result<Result<Vec<u8>, RecvTimeoutError>>;
 
 impl Worker {
-    fn start(python: &PathBuf, package: &str) -> Result<Self> {
+    fn start(python: &Path, package: &str) -> Result<Self> {
         let log = Log::new(tempfile::tempfile()?);
         let mut command = Command::new(python);
         // The pool is what runs in parallel.
@@ -82,6 +83,35 @@ impl Worker {
     }
 }
 
+/// The paths of the Python called `name`, and of its `package`.
+fn locate(
+    package: &str,
+    name: &OsStr,
+    refuse: impl Fn(String) -> Invalid,
+) -> Result<(PathBuf, PathBuf), Invalid> {
+    #[derive(Deserialize)]
+    struct Location {
+        path: Option<PathBuf>,
+    }
+    let python = which::which(name).map_err(|_| {
+        refuse(format!("there is no Python `{}` to run {package}", name.display())).help(format!(
+            "with Python 3 installed, run `python3 -m venv .venv && .venv/bin/pip install {package}`, \
+             and set `model.python: .venv/bin/python`"
+        ))
+    })?;
+    let shown = python.display();
+    let ask = |mut worker: Worker| {
+        worker.ask(&json!({}), |answers| Ok(answers.recv_timeout(Duration::from_secs(SECONDS_TO_START))))
+    };
+    let Location { path } = (Worker::start(&python, package).and_then(ask))
+        .map_err(|error| refuse(format!("{shown} does not run: {error:#}")))?;
+    let path = path.ok_or_else(|| {
+        refuse(format!("{shown} has no package {package}"))
+            .help(format!("run `{shown} -m pip install {package}`, or name another Python in `model.python`"))
+    })?;
+    Ok((python, path))
+}
+
 /// It serialises as the digest of the package's installed files.
 #[derive(Serialize)]
 #[serde(transparent)]
@@ -98,10 +128,6 @@ pub struct Workers {
 impl Workers {
     /// Finds `package` without importing it. All stages and variants share the pool.
     pub fn find(package: &'static str, python: Option<&str>, files: &Files) -> Result<Arc<Self>, Invalid> {
-        #[derive(Deserialize)]
-        struct Location {
-            path: Option<PathBuf>,
-        }
         let beside_file = python.filter(|name| name.contains('/'));
         let name = beside_file.map(|name| files.path(SETTING, name).into_os_string());
         let name = name
@@ -112,18 +138,7 @@ impl Workers {
             Invalid::section(if python.is_some() { SETTING } else { "model.solver" }, message)
         };
         let workers = files.shared(&(package, name.as_encoded_bytes()), || {
-            let python = which::which(&name).map_err(|_| {
-                refuse(format!("there is no Python `{}` to run {package}", name.display())).help(format!(
-                    "with Python 3 installed, run `python3 -m venv .venv && .venv/bin/pip install {package}`, and set `model.python: .venv/bin/python`"
-                ))
-            })?;
-            let ask = |mut worker: Worker| worker.ask(&json!({}), |answers| Ok(answers.recv_timeout(Duration::from_secs(SECONDS_TO_START))));
-            let Location { path } = (Worker::start(&python, package).and_then(ask))
-                .map_err(|error| refuse(format!("{} does not run: {error:#}", python.display())))?;
-            let path = path.ok_or_else(|| {
-                refuse(format!("{} has no package {package}", python.display()))
-                    .help(format!("run `{} -m pip install {package}`, or name another Python in `model.python`", python.display()))
-            })?;
+            let (python, path) = locate(package, &name, refuse)?;
             Ok(Self { code: files.tree_at(SETTING, &path)?, python, package, idle: Mutex::default() })
         })?;
         beside_file.into_iter().for_each(|name| files.note(SETTING, name, workers.code.digest));
