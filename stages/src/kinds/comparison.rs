@@ -259,11 +259,13 @@ impl Stage for Settings {
     fn prepare(&mut self, setup: &Setup<Analysis>) -> Result<View, Invalid> {
         self.title.get_or_insert_with(|| setup.pipeline_name.to_owned());
         let labels = setup.sections.labels().unwrap_or_default();
+        // A variant may vary one of the built-in model's that the base does not.
+        let is_known = |name: &str| labels.contains_key(name) || default_label(name).is_some();
         let pairs = self.figures_of_merit.as_ref().map(|pairs| pairs.concat());
         for (setting, names) in
             [("parameters", &self.parameters), ("contours", &self.contours), ("figures_of_merit", &pairs)]
         {
-            if let Some(name) = names.iter().flatten().find(|name| default_label(name).is_none()) {
+            if let Some(name) = names.iter().flatten().find(|name| !is_known(name)) {
                 return Err(Invalid::setting(setting, format!("`{name}` is not a parameter"))
                     .suggest(name, labels.keys()));
             }
