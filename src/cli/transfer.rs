@@ -3,19 +3,21 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::engine::cache::{Remote, Transferred};
-use crate::engine::{BadInput, Digest, Request, Store};
 use anyhow::Result;
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
-use super::cache::size;
+use super::options::CacheOption;
+use super::output::{pretty, print, size};
 use super::progress::Display;
-use super::{CacheOption, Study, pretty, print, registry};
+use super::{Study, registry};
+use crate::engine::cache::{Remote, Transferred};
+use crate::engine::{BadInput, Digest, Request, Store};
 
 #[derive(Args)]
 pub struct Selection {
     /// s3://BUCKET/FOLDER, or a folder [default: --remote]
-    #[arg(value_name = "REMOTE")]
+    #[arg(value_name = "REMOTE", value_parser = NonEmptyStringValueParser::new())]
     address: Option<String>,
     /// Only the results of this pipeline [default: everything]
     #[arg(long, value_name = "FILE")]
@@ -30,8 +32,7 @@ pub struct Selection {
 
 impl Selection {
     fn remote(&self, options: &CacheOption, for_writing: bool) -> Result<Remote> {
-        let address = self.address.as_deref().or(options.remote()).filter(|address| !address.is_empty());
-        let address = address.ok_or_else(|| {
+        let address = self.address.as_deref().or(options.remote()).ok_or_else(|| {
             BadInput("name a remote, as in s3://BUCKET/FOLDER, or set LSSFLOW_REMOTE".into())
         })?;
         Ok(Remote::open(address, for_writing)?)
@@ -42,9 +43,8 @@ impl Selection {
         let Some(file) = self.pipeline.clone() else { return Ok(None) };
         let request = Request { file, overrides: self.overrides.clone(), targets: self.targets.clone() };
         let (study, plan) = Study::load(request, registry())?.plan(store)?;
-        let wanted = plan.0.iter().zip(&study.selected).filter(|(_, selected)| **selected);
         let (finished, others): (Vec<_>, Vec<_>) =
-            wanted.map(|(prospect, _)| prospect).partition(|prospect| prospect.is_cached());
+            study.only_selected(&plan.0).partition(|prospect| prospect.is_cached());
         if !others.is_empty() {
             eprintln!(
                 "{} of its {} stages have no results to copy.",
@@ -62,7 +62,8 @@ impl Selection {
         store: Store,
         options: &CacheOption,
         force: bool,
-        (display, json): (&Display, bool),
+        display: &Display,
+        json: bool,
     ) -> Result<ExitCode> {
         if !store.exists() {
             return Err(BadInput(format!("there is no cache in {}", store.root().display())).into());
@@ -76,14 +77,11 @@ impl Selection {
         &self,
         store: Store,
         options: &CacheOption,
-        (display, json): (&Display, bool),
+        display: &Display,
+        json: bool,
     ) -> Result<ExitCode> {
         let store = store.reading_through(Some(self.remote(options, false)?));
-        let stages = self.stages(&store)?;
-        // A clean-up spares what a run in progress writes.
-        let visit = store.visit(String::new(), String::new(), &false.into());
-        let fetched = store.pull(stages, &display.transfer())?;
-        visit.finish(&[], false, true)?;
+        let fetched = store.pull(self.stages(&store)?, &display.transfer())?;
         conclude("Pulled", &fetched, "the remote", json)
     }
 }

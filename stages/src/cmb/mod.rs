@@ -1,8 +1,7 @@
 //! What the stages of a CMB pipeline share.
 
 mod model;
-pub mod section;
 mod sky;
 
-pub use model::{CmbModel, Theory};
+pub use model::{CmbModel, Theory, scale_table, solve_spectra};
 pub use sky::{FiducialSpectra, Field, Sky, Whitener};

@@ -12,11 +12,10 @@ use lssflow_cosmology::survey::Survey;
 use lssflow_engine::{Files, Invalid, Sections, digest_of};
 use lssflow_formats::grid::Grid;
 
-use super::{Analysis, MAX_TABLE_BYTES, Theory};
-use crate::entries::{Entry, objection, parse_parameter};
+use super::entries::{Entry, objection, parse_parameter};
+use super::{Analysis, MAX_TABLE_BYTES, Outline, Theory, cmb, response};
 use crate::gaussian::GaussianPriors;
-use crate::outline::Outline;
-use crate::{cmb, own, response, solvers};
+use crate::{own, solvers};
 
 /// Reads the table if a file is named, and checks it.
 fn resolve_luminosity(luminosity: &mut Luminosity, files: &Files) -> Result<(), Invalid> {
@@ -105,26 +104,23 @@ impl Analysis {
         digest_of(&self.survey) != digest_of(&Survey::default())
     }
 
-    fn check_built_in(&mut self, files: &Files) -> Result<(), Invalid> {
-        if self.cmb.is_some() && self.has_survey() {
-            return Err(Invalid::section("survey", "`cmb` takes the place of a galaxy survey")
-                .help("remove one of the two"));
-        }
-        self.cmb.as_mut().map_or(Ok(()), |telescope| cmb::section::check(telescope, &self.model))?;
+    /// Refuses those of `model.options` that the solver cannot be handed.
+    fn check_options(&self) -> Result<(), Invalid> {
         for name in self.model.options.keys() {
             let is_parameter =
                 self.parameters.contains_key(name).then(|| format!("`{name}` is also under `parameters`"));
             if let Some(objection) = solvers::objection(name, self.model.solver)
                 .or(is_parameter)
-                .or(self.cmb.and_then(|_| cmb::section::objection(name, self.model.solver)))
+                .or(self.cmb.and_then(|_| cmb::objection(name, self.model.solver)))
             {
                 return Err(Invalid::section("model.options", objection));
             }
         }
-        self.model.luminosity.as_mut().map_or(Ok(()), |luminosity| resolve_luminosity(luminosity, files))?;
-        if let Some(Response::File(table)) = &mut self.model.response {
-            response::read(table, files)?;
-        }
+        Ok(())
+    }
+
+    /// Moves each of `parameters` to `entries`, once it suits the built-in model.
+    fn check_parameters(&mut self) -> Result<(), Invalid> {
         let limits = BTreeMap::from_iter(self.model.response.iter().flat_map(Response::ranges));
         let is_missing = |parameter: &&Parameter| {
             parameter.default().is_none() && !self.parameters.contains_key(&parameter.to_string())
@@ -141,7 +137,7 @@ impl Analysis {
         for (name, mut entry) in std::mem::take(&mut self.parameters) {
             let refuse = |message| Invalid::section(&format!("parameters.{name}"), message);
             let parameter = match self.cmb {
-                Some(_) => cmb::section::parse_parameter(&name, entry.value(), &self.model, refuse)?,
+                Some(_) => cmb::parse_parameter(&name, entry.value(), &self.model, refuse)?,
                 None => parse_parameter(&name, entry.value(), (&self.model, self.model.solver), refuse)?,
             };
             match &mut entry {
@@ -165,6 +161,21 @@ impl Analysis {
             point.0.insert(parameter, entry.value());
             self.entries.insert(parameter, entry);
         }
+        Ok(())
+    }
+
+    fn check_built_in(&mut self, files: &Files) -> Result<(), Invalid> {
+        if self.cmb.is_some() && self.has_survey() {
+            return Err(Invalid::section("survey", "`cmb` takes the place of a galaxy survey")
+                .help("remove one of the two"));
+        }
+        self.cmb.as_mut().map_or(Ok(()), |telescope| cmb::check(telescope, &self.model))?;
+        self.check_options()?;
+        self.model.luminosity.as_mut().map_or(Ok(()), |luminosity| resolve_luminosity(luminosity, files))?;
+        if let Some(Response::File(table)) = &mut self.model.response {
+            response::read(table, files)?;
+        }
+        self.check_parameters()?;
         let ell = self.model.ell;
         if ell.min >= ell.max {
             return Err(Invalid::section(

@@ -10,13 +10,11 @@ use lssflow_numerics::random::Stream;
 use ndarray::{Array3, ArrayView2, Axis, s};
 use serde::Serialize;
 
-use crate::cmb::{CmbModel, Field, Sky};
+use crate::cmb::{Field, Sky, solve_spectra};
 use crate::solvers::SolverSettings;
 use crate::{Analysis, headlines};
 
 const MAX_FILE_BYTES: u64 = 128 << 20;
-/// With fewer real modes than this, a patch says nothing.
-const FEWEST_MODES: usize = 16;
 
 #[derive(Serialize)]
 pub struct View {
@@ -39,25 +37,6 @@ enum Source {
         #[serde(skip)]
         data: (Vec<[f64; 3]>, Option<Array3<f64>>),
     },
-}
-
-impl Field {
-    pub fn check(&self) -> Result<(), Invalid> {
-        let modes: usize = self.modes().rings.iter().map(|ring| ring.count).sum();
-        if modes >= FEWEST_MODES {
-            return Ok(());
-        }
-        let (first, telescope) = (self.telescope.fundamental(), self.telescope);
-        Err(Invalid::section(
-            "cmb",
-            format!(
-                "the patch has only {modes} modes from ℓ = {} to {}: its own run from {first:.0} to {:.0}",
-                telescope.ell_min,
-                telescope.ell_max,
-                first * (telescope.pixels / 2) as f64
-            ),
-        ))
-    }
 }
 
 /// The mean square step across the edges that a periodic map joins, over that between other neighbours.
@@ -149,10 +128,7 @@ impl View {
                 parameters.0.iter().map(|(parameter, &value)| (parameter.to_string(), value)).collect(),
             ),
             Source::Mock { model } => {
-                let spectra = CmbModel::scaled(
-                    &model.solve(context, std::slice::from_ref(parameters))?[0],
-                    parameters,
-                )?;
+                let spectra = solve_spectra(model, parameters, context)?;
                 let data = if field.full_sky {
                     let modes = field.modes();
                     (modes.draw(&modes.expected(&spectra), &mut stream), None)
