@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::f64::consts::SQRT_2;
 
-use lssflow_numerics::linalg::{Triangular, cholesky, invert_lower, matmul};
+use lssflow_numerics::linalg::{Triangular, cholesky, invert_lower, matmul_into};
 use ndarray::{Array2, Array3, ArrayView1, ArrayView2, Axis};
 
 use crate::layout::DataLayout;
@@ -64,24 +64,33 @@ impl FieldPairs {
     }
 
     /// X → A X Aᵀ, scaling the off-diagonal entries before and after. Other spectra become zero.
-    fn transform(&self, entries: &mut [f64], a: ArrayView2<f64>, [before, after]: [f64; 2]) {
+    fn transform(&self, entries: &mut [f64], a: ArrayView2<f64>, [before, after]: [f64; 2], work: &mut Work) {
         let size = a.nrows();
-        let mut matrix = vec![0.0; size * size];
+        if work[0].nrows() != size {
+            *work = [(); 2].map(|()| Array2::zeros((size, size)));
+        }
+        let [matrix, half] = work;
+        let flat = matrix.as_slice_mut().expect("standard layout");
         for &(spectrum, i, j) in &self.spectra {
             let value = entries[spectrum] * if i == j { 1.0 } else { before };
-            (matrix[i * size + j], matrix[j * size + i]) = (value, value);
+            (flat[i * size + j], flat[j * size + i]) = (value, value);
         }
-        let matrix = Array2::from_shape_vec(a.dim(), matrix).expect("sized above");
         // Products are fastest with the right factor in rows.
         let transposed = a.t();
-        let product = matmul(matmul(a, matrix.view()).view(), transposed.as_standard_layout().view());
-        let product = product.as_slice().expect("standard layout");
-        entries.fill(0.0);
+        matmul_into(half.view_mut(), a, matrix.view());
+        matmul_into(matrix.view_mut(), half.view(), transposed.as_standard_layout().view());
+        if self.spectra.len() < entries.len() {
+            entries.fill(0.0);
+        }
+        let flat = matrix.as_slice().expect("standard layout");
         for &(spectrum, i, j) in &self.spectra {
-            entries[spectrum] = product[i * size + j] * if i == j { 1.0 } else { after };
+            entries[spectrum] = flat[i * size + j] * if i == j { 1.0 } else { after };
         }
     }
 }
+
+/// Two matrices that [`FieldPairs::transform`] reuses from bin to bin.
+type Work = [Array2<f64>; 2];
 
 /// T of one multipole bin, [field, field].
 pub(crate) fn total_power(
@@ -175,9 +184,12 @@ impl GaussianCovariance {
 
     /// Applies W to a flattened data vector. W Cov Wᵀ is 1 on the entries kept, and the others become 0.
     pub fn whiten(&self, vector: &mut [f64]) {
+        let mut work = Work::default();
         for (entries, block) in vector.chunks_exact_mut(self.pairs.len()).zip(&self.blocks) {
             match block {
-                Block::Fields(fields, inverse) => fields.transform(entries, inverse.view(), [1.0, SQRT_2]),
+                Block::Fields(fields, inverse) => {
+                    fields.transform(entries, inverse.view(), [1.0, SQRT_2], &mut work)
+                }
                 Block::Dense(spectra, lower) => on_subset(entries, spectra, |kept| lower.solve(kept)),
             }
         }
@@ -185,9 +197,12 @@ impl GaussianCovariance {
 
     /// Applies Wᵀ.
     pub fn whiten_transposed(&self, vector: &mut [f64]) {
+        let mut work = Work::default();
         for (entries, block) in vector.chunks_exact_mut(self.pairs.len()).zip(&self.blocks) {
             match block {
-                Block::Fields(fields, inverse) => fields.transform(entries, inverse.t(), [1.0 / SQRT_2, 2.0]),
+                Block::Fields(fields, inverse) => {
+                    fields.transform(entries, inverse.t(), [1.0 / SQRT_2, 2.0], &mut work)
+                }
                 Block::Dense(spectra, lower) => {
                     on_subset(entries, spectra, |kept| lower.solve_transposed(kept))
                 }
@@ -197,6 +212,7 @@ impl GaussianCovariance {
 
     /// Turns unit normals into noise on every entry, so that cuts select from one realisation.
     pub fn colour(&self, vector: &mut [f64]) -> Result<()> {
+        let mut work = Work::default();
         let all = FieldPairs::of(&self.pairs, &Vec::from_iter(0..self.pairs.len()))
             .expect("a layout has every pair");
         for ((entries, total), &modes) in
@@ -205,7 +221,7 @@ impl GaussianCovariance {
             let lower = all
                 .factor(total, modes)
                 .ok_or_else(|| Error::Invalid("the uncut covariance is not positive definite".into()))?;
-            all.transform(entries, lower.view(), [1.0 / SQRT_2, 1.0]);
+            all.transform(entries, lower.view(), [1.0 / SQRT_2, 1.0], &mut work);
         }
         Ok(())
     }

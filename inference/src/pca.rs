@@ -43,9 +43,11 @@ impl Projection {
             row.zip_mut_with(&aview1(&white), |entry, &white| *entry = white as f32);
         });
         // The Gram matrix squares the condition number, so it is summed in f64.
-        let blocks = || data.axis_chunks_iter(Axis(1), BLOCK).map(|block| block.mapv(f64::from));
+
         let mut gram = Array2::zeros((count, count));
-        blocks().for_each(|block| gram += &lower_gram(block.view()));
+        for block in data.axis_chunks_iter(Axis(1), BLOCK) {
+            gram += &lower_gram(block.mapv(f64::from).view());
+        }
         let (values, vectors) =
             symmetric_eigen(gram.view()).ok_or_else(|| Error("a simulation is not finite".into()))?;
 
@@ -62,13 +64,11 @@ impl Projection {
         }
         let weights = &vectors.slice(s![.., ..kept]) / &singular.slice(s![..kept]);
         let mut matrix = Array2::zeros((kept, entries));
-        for (out, block) in matrix.axis_chunks_iter_mut(Axis(1), BLOCK).zip(blocks()) {
-            matmul_add(out, weights.t(), block.view());
-        }
-        matrix
-            .rows_mut()
-            .into_iter()
-            .for_each(|row| noise.whiten_transposed(row.into_slice().expect("standard layout")));
+        let pieces = matrix.axis_chunks_iter_mut(Axis(1), BLOCK).zip(data.axis_chunks_iter(Axis(1), BLOCK));
+        (Vec::from_iter(pieces).into_par_iter())
+            .for_each(|(out, block)| matmul_add(out, weights.t(), block.mapv(f64::from).view()));
+        (matrix.as_slice_mut().expect("standard layout").par_chunks_mut(entries))
+            .for_each(|row| noise.whiten_transposed(row));
         Ok((Self { mean, matrix: matrix.mapv(|entry| entry as f32) }, signal))
     }
 

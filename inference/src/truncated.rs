@@ -52,9 +52,10 @@ impl<S: Simd> Symmetric<S> {
 
     #[inline(always)]
     fn read_column(&mut self, k: usize, column: &mut [Lanes<S>]) {
-        for (i, value) in column.iter_mut().enumerate() {
-            *value = *self.entry(i, k);
-        }
+        let (left, below) = column.split_at_mut(k);
+        left.iter_mut().zip(&self.entries[k * self.size..]).for_each(|(value, entry)| *value = *entry);
+        let entries = self.entries[k * self.size..].chunks_exact(self.size);
+        below.iter_mut().zip(entries).for_each(|(value, row)| *value = row[k]);
     }
 
     /// Adds scale × v vᵀ.
@@ -80,8 +81,10 @@ impl<S: Simd> Symmetric<S> {
             }
             *self.entry(k, k) = -inverse;
         }
-        for entry in &mut self.entries {
-            *entry = -*entry;
+        for (i, row) in self.entries.chunks_exact_mut(self.size).enumerate() {
+            for entry in &mut row[..=i] {
+                *entry = -*entry;
+            }
         }
     }
 
@@ -218,17 +221,10 @@ fn cut_moments<S: Simd>(Site { precision, shift }: Site<S>) -> Moments<S> {
     let low = (-reach).max(-1.0 - mode);
     let span = reach.min(1.0 - mode) - low;
 
-    let mut densities = [0.0; NODES * LANES];
-    for (density, &(node, _)) in densities.chunks_exact_mut(LANES).zip(rule) {
-        let x = span.mul_add(node, low);
-        (x * (slope - 0.5 * precision * x)).store_slice(density);
-    }
-    for density in &mut densities {
-        *density = exp(*density);
-    }
     let mut sums = [Lanes::splat(simd, 0.0); 5];
-    for (density, &(node, weight)) in densities.chunks_exact(LANES).zip(rule) {
-        let (x, mut term) = (span.mul_add(node, low), Lanes::from_slice(simd, density) * weight);
+    for &(node, weight) in rule {
+        let x = span.mul_add(node, low);
+        let mut term = exp(x * (slope - 0.5 * precision * x)) * weight;
         for sum in &mut sums {
             *sum += term;
             term *= x;

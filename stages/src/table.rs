@@ -1,6 +1,7 @@
 //! Simulations in chunks. Each chunk is a cached part, and only a few are in memory at once.
 
 use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use lssflow_cosmology::layout::DataLayout;
@@ -97,7 +98,7 @@ impl Table {
         let (columns, names): (Vec<usize>, _) =
             self.index.names.iter().cloned().enumerate().filter(|(_, name)| is_wanted(name)).unzip();
         // They can be hundreds of megabytes, so all chunks share one copy.
-        let loaded = &axes.load(context.store)?;
+        let loaded = &Mutex::default();
         let parts: Vec<Project> = self
             .chunks
             .iter()
@@ -225,11 +226,19 @@ struct Project<'a> {
     chunk: &'a Stored<Chunk>,
     axes: &'a Stored<PrincipalAxes>,
     #[serde(skip)]
-    loaded: &'a PrincipalAxes,
+    loaded: &'a Mutex<Option<Arc<PrincipalAxes>>>,
     /// The quantities to keep, and the names of all.
     columns: &'a [usize],
     names: &'a [String],
     is_noisy: bool,
+}
+
+impl Project<'_> {
+    fn axes(&self, store: &Store) -> Result<Arc<PrincipalAxes>> {
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let axes = loaded.take().map_or_else(|| self.axes.load(store).map(Arc::new), Ok)?;
+        Ok(loaded.insert(axes).clone())
+    }
 }
 
 impl Part for Project<'_> {
@@ -239,7 +248,7 @@ impl Part for Project<'_> {
 
     fn compute(&self, store: &Store) -> Result<Chunk> {
         let Chunk(rows) = self.chunk.load(store)?;
-        let axes = self.loaded;
+        let axes = self.axes(store)?;
         let (matrix, entries) = (&axes.projection.matrix, rows.data.ncols());
         ensure!(
             entries == matrix.ncols(),

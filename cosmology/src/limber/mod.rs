@@ -22,7 +22,7 @@ pub use weights::Weights;
 /// Nodes are even in ln(z + CROWDING), because k = ℓ/χ changes fastest nearby.
 const CROWDING: f64 = 0.3;
 /// Of an n(z) of unit area. Sums skip the redshifts where it is less.
-const NEGLIGIBLE_DENSITY: f64 = 1e-9;
+const NEGLIGIBLE_DENSITY: f64 = 1e-12;
 /// The densities are near exponentials of ln(1 + z), so this many values give them all to 10⁻⁹.
 const COARSE_NODES: usize = 20;
 
@@ -169,7 +169,6 @@ impl LineOfSight {
     }
 
     /// ∫_z dz′ n(z′) (1 − χ/χ′), as [field, node]. It is left at zero for fields that are not `wanted`.
-    #[inline(never)]
     pub fn lensing_efficiency(
         &self,
         weights: &Weights,

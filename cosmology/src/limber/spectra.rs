@@ -119,7 +119,6 @@ fn fill<S: Simd>(
 }
 
 /// From `sums`, [pair, ℓ], to the columns of `spectra` from `first` on, as far as there are any.
-#[inline(never)]
 fn store_transposed(sums: &Array2<f64>, spectra: &mut Array2<f64>, first: usize) {
     let (width, sums): (_, [&[f64]; PAIRS_AT_ONCE]) =
         (spectra.ncols(), std::array::from_fn(|pair| row(sums, pair)));

@@ -78,6 +78,12 @@ impl<L: LogLikelihood> Posterior<'_, L> {
         }
         Ok(ln_likelihood.is_finite().then(|| [&[1.0, ln_likelihood], unit, &derived].concat()))
     }
+
+    /// As [`Posterior::row`] at each of some points, on all threads.
+    fn rows(&self, points: &[Vec<f64>]) -> Result<Vec<Option<Vec<f64>>>, L::Error> {
+        // Collected in two steps, so that the first error is the one reported.
+        points.par_iter().map(|point| self.row(point)).collect::<Vec<_>>().into_iter().collect()
+    }
 }
 
 pub trait Task: Serialize + Sync {

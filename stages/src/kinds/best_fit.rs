@@ -7,6 +7,7 @@ use lssflow_inference::noise::Noise;
 use lssflow_inference::prior::PriorBox;
 use lssflow_numerics::random::Stream;
 use ndarray::{Array1, Array2, Axis, aview1};
+use rayon::prelude::*;
 
 use crate::cmb::{CmbModel, Whitener};
 
@@ -116,11 +117,8 @@ impl BestFit {
     pub fn search(problem: (&CmbModel, &PriorBox, &Modes), measured: &[[f64; 3]]) -> Result<Self> {
         let from =
             |index| Self::find(problem.1.sample(&mut Stream::new(0, "best fit", index)), problem, measured);
-        let mut best = from(0)?;
-        for index in 1..STARTS {
-            best = std::cmp::min_by(best, from(index)?, |a, b| a.deviance.total_cmp(&b.deviance));
-        }
-        Ok(best)
+        let fits: Vec<Self> = (0..STARTS).into_par_iter().map(from).collect::<Result<_>>()?;
+        Ok(fits.into_iter().min_by(|a, b| a.deviance.total_cmp(&b.deviance)).expect("there are starts"))
     }
 
     /// Why no model in the box describes the sky, if none does.

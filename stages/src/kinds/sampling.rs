@@ -11,7 +11,7 @@ use lssflow_inference::noise::Noise;
 use lssflow_inference::prior::PriorBox;
 use lssflow_inference::sampling::{Draws, Evaluation, Executor, LogLikelihood, Posterior, Samples, Task};
 use lssflow_inference::simulator::Simulation;
-use ndarray::{Array2, aview1};
+use ndarray::{Array1, aview_mut1, aview1};
 use serde::Serialize;
 
 use super::best_fit::BestFit;
@@ -78,7 +78,7 @@ enum Data<'a> {
     Galaxies {
         model: Box<SpectraModel<'a>>,
         covariance: Box<Covariance>,
-        observed: Array2<f64>,
+        observed: Array1<f64>,
     },
     Sky {
         model: CmbModel<'a>,
@@ -93,7 +93,7 @@ impl Data<'_> {
         match self {
             Self::Galaxies { model, covariance, observed } => {
                 let Simulation { mut data, derived } = model.at(parameters)?;
-                data.iter_mut().zip(observed).for_each(|(model, observed)| *model -= observed);
+                aview_mut1(&mut data).zip_mut_with(observed, |model, observed| *model -= observed);
                 covariance.matrix.whiten(&mut data);
                 Ok((aview1(&data).dot(&aview1(&data)), derived))
             }
@@ -238,7 +238,7 @@ impl<'a> Problem<'a> {
                 Data::Galaxies {
                     model: model.into(),
                     covariance: Box::new(context.input()?),
-                    observed: observed.cls,
+                    observed: observed.cls.into_flat(),
                 },
                 names,
                 observed.truth,

@@ -54,6 +54,7 @@ impl ScoreSummary {
         // The gain, the three entries of L, and the context.
         let mut found = Array2::zeros((4 + inputs, rows));
         let out = found.as_slice_mut().expect("standard layout");
+        let mut sums = Vec::with_capacity(rows.div_ceil(WIDTH));
         for first in (0..rows).step_by(WIDTH) {
             let run = Run { simd, first, rows };
             let (correlation, std_b) =
@@ -73,31 +74,40 @@ impl ScoreSummary {
                     run.set(out, place + side, walls * variance / (variance + gap * gap));
                 }
             }
-            let (mut cumulants, per_across) = ([zero; 7], 1.0 / across);
-            for k in 0..self.parameters {
+            sums.push(([zero; 7], correlation, 1.0 / across));
+        }
+        // One parameter at a time, so that the features are read in order.
+        for k in 0..self.parameters {
+            let [with_a, with_b, skewness, kurtosis] = [
+                self.correlation_row(a, k),
+                self.correlation_row(b, k),
+                self.skewness_row(k),
+                self.kurtosis_row(k),
+            ];
+            for (first, (cumulants, correlation, per_across)) in (0..).step_by(WIDTH).zip(&mut sums) {
+                let run = Run { simd, first, rows };
                 // The correlations of parameter k with u₀ and u₁.
-                let x = run.get(all, self.correlation_row(a, k));
-                let y = ((run.get(all, self.correlation_row(b, k)) - correlation * x) * per_across)
-                    .max(-1.0)
-                    .min(1.0);
+                let x = run.get(all, with_a);
+                let y = ((run.get(all, with_b) - *correlation * x) * *per_across).max(-1.0).min(1.0);
                 // κ(u_a u_b u_c) = Σ_k ρ_ak ρ_bk ρ_ck κ_k, and likewise at fourth order, scaled down.
-                let (third, fourth) =
-                    (run.get(all, self.skewness_row(k)), 0.3 * run.get(all, self.kurtosis_row(k)));
+                let (third, fourth) = (run.get(all, skewness), 0.3 * run.get(all, kurtosis));
                 let (xx, yy) = (x * x, y * y);
                 let terms = [
-                    third * xx * x,
-                    fourth * xx * xx,
-                    third * xx * y,
-                    third * x * yy,
-                    third * yy * y,
-                    fourth * xx * yy,
-                    fourth * yy * yy,
+                    (third * xx, x),
+                    (fourth * xx, xx),
+                    (third * xx, y),
+                    (third * yy, x),
+                    (third * yy, y),
+                    (fourth * xx, yy),
+                    (fourth * yy, yy),
                 ];
-                for i in 0..7 {
-                    cumulants[i] += terms[i];
+                for (cumulant, (first, second)) in cumulants.iter_mut().zip(terms) {
+                    *cumulant = first.mul_add(second, *cumulant);
                 }
             }
-            let mut size = zero;
+        }
+        for (first, (cumulants, ..)) in (0..).step_by(WIDTH).zip(sums) {
+            let (run, mut size) = (Run { simd, first, rows }, zero);
             for (index, cumulant) in (4 + 3 * dimensions..4 + inputs).zip(cumulants) {
                 run.set(out, index, cumulant);
                 size += cumulant.abs();

@@ -58,10 +58,10 @@ impl Task for Draw<'_> {
         let (layers, mut stream) = (&self.density.layers, Stream::new(self.seed, "nested draws", self.index));
         let (mut u, mut x) =
             (vec![0.0; posterior.prior.bounds.len()], vec![0.0; posterior.prior.bounds.len()]);
-        let (mut rows, mut calls, mut attempts) = (Vec::new(), 0, 0);
-        while calls < self.calls {
+        let (mut points, mut heights, mut attempts) = (Vec::new(), Vec::new(), 0);
+        while points.len() < self.calls {
             attempts += 1;
-            if attempts > MAX_ATTEMPTS_PER_CALL * (calls + 10) {
+            if attempts > MAX_ATTEMPTS_PER_CALL * (points.len() + 10) {
                 return Err(Error(
                     "the bound lies almost wholly outside the prior; use more live points".into(),
                 )
@@ -78,13 +78,16 @@ impl Task for Draw<'_> {
             if matches!(self.purpose, Purpose::Replace(_)) && stream.uniform() * height > 1.0 {
                 continue;
             }
-            calls += 1;
-            let Some(mut row) = posterior.row(&x)? else { continue };
-            row[WEIGHT] = row[LN_LIKELIHOOD] - height.ln() - self.density.ln_unit;
-            if !matches!(self.purpose, Purpose::Replace(Some(threshold)) if row[LN_LIKELIHOOD] <= threshold) {
-                rows.push(row);
-            }
+            points.push(x.clone());
+            heights.push(height);
         }
-        Ok(Draws::new(&rows, calls, attempts as f64))
+        let rows = posterior.rows(&points)?.into_iter().zip(heights).filter_map(|(row, height)| {
+            let mut row = row?;
+            row[WEIGHT] = row[LN_LIKELIHOOD] - height.ln() - self.density.ln_unit;
+            let is_too_low =
+                matches!(self.purpose, Purpose::Replace(Some(threshold)) if row[LN_LIKELIHOOD] <= threshold);
+            (!is_too_low).then_some(row)
+        });
+        Ok(Draws::new(&Vec::from_iter(rows), self.calls, attempts as f64))
     }
 }

@@ -1,6 +1,7 @@
 //! What takes over where no bound fits a contour: walks inside it, and a Student-t for the weights.
 
 use lssflow_numerics::random::Stream;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::sampling::kernel::Kernel;
@@ -45,30 +46,42 @@ pub struct Walks<'a> {
     pub index: u64,
 }
 
+impl Walks<'_> {
+    /// The end of one walk, its calls and its moves.
+    fn walk<L: LogLikelihood>(
+        &self,
+        place: usize,
+        posterior: &Posterior<L>,
+    ) -> Result<(Vec<f64>, [usize; 2]), L::Error> {
+        let (map, mut current) = (&self.kernel.map, self.starts[place].to_vec());
+        let mut stream = Stream::new(self.seed, &format!("nested walks {}", self.index), place as u64);
+        let (mut calls, mut moves, mut travel, mut x) = (0, 0, 0.0, vec![0.0; map.dimensions()]);
+        let mut u = map.residuals(&current[FIRST_PARAMETER..][..x.len()]);
+        for _ in 0..self.gait.steps {
+            let mut proposal = u.clone();
+            // The target is flat, so most rejections are known before any call.
+            let correction = self.kernel.propose(&mut proposal, self.gait.step, &mut stream);
+            if stream.uniform() > correction.exp() || !map.complete(0, &mut proposal, &mut x) {
+                continue;
+            }
+            calls += 1;
+            if let Some(row) = posterior.row(&x)?.filter(|row| row[LN_LIKELIHOOD] > self.threshold) {
+                travel += super::region::distance(&u, &proposal) / x.len() as f64;
+                (current, u, moves) = (row, proposal, moves + 1);
+            }
+        }
+        current[WEIGHT] = travel;
+        Ok((current, [calls, moves]))
+    }
+}
+
 impl Task for Walks<'_> {
     fn run<L: LogLikelihood>(&self, posterior: &Posterior<L>) -> Result<Draws, L::Error> {
-        let (map, mut stream) = (&self.kernel.map, Stream::new(self.seed, "nested walks", self.index));
-        let (mut rows, mut calls, mut moves, mut x) = (Vec::new(), 0, 0.0, vec![0.0; map.dimensions()]);
-        for start in &self.starts {
-            let (mut current, mut travel) = (start.to_vec(), 0.0);
-            let mut u = map.residuals(&start[FIRST_PARAMETER..][..x.len()]);
-            for _ in 0..self.gait.steps {
-                let mut proposal = u.clone();
-                // The target is flat, so most rejections are known before any call.
-                let correction = self.kernel.propose(&mut proposal, self.gait.step, &mut stream);
-                if stream.uniform() > correction.exp() || !map.complete(0, &mut proposal, &mut x) {
-                    continue;
-                }
-                calls += 1;
-                if let Some(row) = posterior.row(&x)?.filter(|row| row[LN_LIKELIHOOD] > self.threshold) {
-                    travel += super::region::distance(&u, &proposal) / x.len() as f64;
-                    (current, u, moves) = (row, proposal, moves + 1.0);
-                }
-            }
-            current[WEIGHT] = travel;
-            rows.push(current);
-        }
-        Ok(Draws::new(&rows, calls, moves))
+        let walks: Vec<_> =
+            (0..self.starts.len()).into_par_iter().map(|place| self.walk(place, posterior)).collect();
+        let (rows, counts): (Vec<_>, Vec<_>) = walks.into_iter().collect::<Result<_, _>>()?;
+        let [calls, moves] = [0, 1].map(|i| counts.iter().map(|counts| counts[i]).sum::<usize>());
+        Ok(Draws::new(&rows, calls, moves as f64))
     }
 }
 
@@ -86,17 +99,19 @@ impl Task for Importance<'_> {
     fn run<L: LogLikelihood>(&self, posterior: &Posterior<L>) -> Result<Draws, L::Error> {
         let (map, mut stream) = (&self.kernel.map, Stream::new(self.seed, "nested weights", self.index));
         let (mut u, mut x) = (vec![0.0; map.dimensions()], vec![0.0; map.dimensions()]);
-        let (mut rows, mut calls) = (Vec::new(), 0);
+        let (mut points, mut ln_densities) = (Vec::new(), Vec::new());
         for _ in 0..self.draws {
             let ln_density = self.kernel.draw(&mut u, &mut stream);
             if map.complete(0, &mut u, &mut x) {
-                calls += 1;
-                rows.extend(posterior.row(&x)?.map(|mut row| {
-                    row[WEIGHT] = row[LN_LIKELIHOOD] - ln_density;
-                    row
-                }));
+                points.push(x.clone());
+                ln_densities.push(ln_density);
             }
         }
-        Ok(Draws::new(&rows, calls, self.draws as f64))
+        let rows = posterior.rows(&points)?.into_iter().zip(ln_densities).filter_map(|(row, ln_density)| {
+            let mut row = row?;
+            row[WEIGHT] = row[LN_LIKELIHOOD] - ln_density;
+            Some(row)
+        });
+        Ok(Draws::new(&Vec::from_iter(rows), points.len(), self.draws as f64))
     }
 }
