@@ -46,7 +46,17 @@ impl LeaseWaiter {
         let file = match with_parent(&self.path, || {
             File::options().append(true).create_new(true).open(&self.path)
         }) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                // A holder that cannot be read could never be found dead.
+                return match fs::read(&self.path) {
+                    Err(error)
+                        if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::IsADirectory) =>
+                    {
+                        Err(io_error("read", &self.path)(error))
+                    }
+                    _ => Ok(None),
+                };
+            }
             other => Arc::new(other.map_err(io_error("create", &self.path))?),
         };
         let (sender, receiver) = mpsc::channel();
@@ -100,6 +110,13 @@ mod tests {
         assert!(held.is_some() && waiter(&folder).try_acquire().unwrap().is_none());
         drop(held);
         assert!(waiter(&folder).try_acquire().unwrap().is_some());
+    }
+
+    #[test]
+    fn a_lease_that_cannot_be_read_is_an_error_and_not_a_wait() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("lease")).unwrap();
+        assert!(waiter(&folder).try_acquire().is_err());
     }
 
     #[test]

@@ -104,6 +104,23 @@ impl Document {
         Ok(())
     }
 
+    /// The keys from the top to a dotted path within `place`. A key that the file has may itself hold dots.
+    pub fn keys_of(&self, place: &[&str], path: &str) -> Vec<String> {
+        let mut keys = Vec::from_iter(place.iter().map(|&key| key.to_owned()));
+        let pieces = Vec::from_iter(path.split('.'));
+        let mut rest = &pieces[..];
+        while !rest.is_empty() {
+            let entries = keys.iter().try_fold(&self.root, |entry, key| entry.child(key));
+            let is_key = |&count: &usize| {
+                entries.is_some_and(|entries| entries.child(&rest[..count].join(".")).is_some())
+            };
+            let (key, later) = rest.split_at((2..=rest.len()).rfind(is_key).unwrap_or(1));
+            keys.push(key.join("."));
+            rest = later;
+        }
+        keys
+    }
+
     /// Applies `value` at a dotted path, which is made if need be. `null` removes what is there.
     pub fn change(&mut self, path: &str, value: Entry, apply: fn(&mut Entry, Entry)) -> Result<(), String> {
         if path.split('.').count() > MAX_PATH_KEYS {

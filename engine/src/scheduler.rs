@@ -27,6 +27,7 @@ pub struct Run<'a> {
     pub store: &'a Store,
     /// `None` leaves the results in the cache.
     pub out: Option<&'a Path>,
+    /// Zero takes every core.
     pub threads: usize,
     pub observer: &'a dyn Observer,
     /// Set it to stop after the parts now in progress.

@@ -51,7 +51,7 @@ pub(crate) struct Memo(RefCell<HashMap<(TypeId, Digest), Arc<dyn Any + Send + Sy
 impl Files<'_> {
     fn keys_of(&self, setting: &str) -> Vec<String> {
         let place = if setting.starts_with('.') { &[] } else { self.place };
-        place.iter().copied().chain(setting.trim_start_matches('.').split('.')).map(String::from).collect()
+        self.document.keys_of(place, setting.trim_start_matches('.'))
     }
 
     /// The file that `setting` names, relative to the pipeline file that names it. The setting is

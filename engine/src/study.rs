@@ -164,15 +164,16 @@ impl<'a, S: Sweepable> Study<'a, S> {
 
     fn run_as(mut self, role: Role, run: Run, file: &str) -> Result<(Self, Finished)> {
         let place = |path: &Path| relative_path(path, run.store.root());
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(run.threads).build()?;
         let mut runner = Runner {
-            run,
+            run: Run { threads: pool.current_num_threads(), ..run },
             role,
             visit: run.store.visit(
                 place(&self.request.file),
                 run.out.map(place).unwrap_or_default(),
                 run.stop,
             ),
-            pool: rayon::ThreadPoolBuilder::new().num_threads(run.threads).build()?,
+            pool,
             reports: vec![],
             keys: HashMap::new(),
         };

@@ -3,7 +3,8 @@
 use super::output::columns;
 use crate::engine::{Report, Status};
 use crate::stages::comparison_table::Table;
-use crate::stages::summary::{self, Constraint, Summary};
+use crate::stages::summary::{Constraint, Summary};
+use crate::stages::summary_text::decimals;
 
 const MOST_LINES: usize = 100;
 
@@ -58,7 +59,7 @@ fn row(name: &str, truth: &str, cells: impl Iterator<Item = String>) -> Vec<Stri
 fn parameter_row(name: &str, summaries: &[(&String, Summary)]) -> Vec<String> {
     let constraints: Vec<Option<Constraint>> =
         summaries.iter().map(|(_, summary)| summary.get(name)).collect();
-    let digits = summary::decimals(constraints.iter().flatten().copied());
+    let digits = decimals(constraints.iter().flatten().copied());
     let truth = constraints.iter().flatten().rev().find_map(|constraint| constraint.truth);
     let cells = constraints.iter().zip(summaries).map(|(constraint, (_, summary))| {
         constraint.map_or("-".into(), |constraint| constraint.to_text(digits) + summary.mark())

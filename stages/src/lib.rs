@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `kinds` | One file a kind, and the helpers that only some kinds use |
 //! | `sections` | The shared sections of a pipeline file, and their checks |
-//! | `artefacts`, `constraints`, `summary`, `table` | What passes between stages |
+//! | `artefacts`, `constraints`, `summary` | What passes between stages |
 //! | `forward`, `experiment`, `cmb`, `solvers` | The built-in model, as stages call it |
 //! | `source`, `own`, `program` | Simulators, and the user's own programs |
 //!
@@ -33,7 +33,6 @@ mod experiment;
 mod files;
 mod foreign;
 mod forward;
-mod gaussian;
 mod headlines;
 mod kinds;
 mod own;
@@ -42,8 +41,7 @@ mod sacc_file;
 mod sections;
 mod solvers;
 mod source;
-mod table;
 
-pub use kinds::{comparison_table, registry};
+pub use kinds::{comparison_table, registry, summary_text};
 pub use own::Library;
 pub use sections::Analysis;

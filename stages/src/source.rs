@@ -10,11 +10,11 @@ use lssflow_inference::simulator::Rows;
 use serde::Serialize;
 
 use crate::Analysis;
+use crate::artefacts::table::{Chunk, Draw, Index, Table};
 use crate::artefacts::{Nz, Priors, TransferFit};
 use crate::forward::SpectraModel;
 use crate::own::Own;
 use crate::sections::Theory;
-use crate::table::{Chunk, Draw, Index, Table};
 
 const MAX_CHUNK_ROWS: usize = 500;
 const MAX_CHUNK_BYTES: usize = 16 << 20;

@@ -40,11 +40,6 @@ impl Summary {
         Self { parameters: parameters.collect(), ..Self::default() }
     }
 
-    /// `*` if the prior limits it.
-    pub fn mark(&self) -> &'static str {
-        if self.limited_by_prior.is_empty() { "" } else { "*" }
-    }
-
     pub fn position(&self, name: &str) -> Option<usize> {
         self.parameters.iter().position(|(other, _)| other == name)
     }
@@ -52,14 +47,6 @@ impl Summary {
     pub fn get(&self, name: &str) -> Option<Constraint> {
         Some(self.parameters[self.position(name)?].1)
     }
-}
-
-/// Enough decimals for three digits of every error.
-pub fn decimals(constraints: impl Iterator<Item = Constraint>) -> usize {
-    constraints
-        .map(|constraint| (2.0 - constraint.std.log10().floor()).clamp(0.0, 12.0) as usize)
-        .max()
-        .unwrap_or(0)
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -82,14 +69,6 @@ pub struct Constraint {
 }
 
 impl Constraint {
-    pub fn to_text(self, decimals: usize) -> String {
-        match (self.upper_limit, self.lower_limit) {
-            (Some(limit), _) => format!("< {limit:.decimals$} (95%)"),
-            (_, Some(limit)) => format!("> {limit:.decimals$} (95%)"),
-            _ => format!("{:.decimals$} ± {:.decimals$}", self.mean, self.std),
-        }
-    }
-
     /// Adds a one-sided limit if the density at one of the prior's `bounds` is over half the peak's, and
     /// over twice that at the other. A mean would then say more of the prior than of the data.
     pub(crate) fn within(self, bounds: Option<[f64; 2]>, quantile: impl Fn(f64) -> f64) -> Self {
@@ -107,6 +86,7 @@ impl Constraint {
             ..self
         }
     }
+
     /// `at_sigmas(n)` is the quantile at which a Gaussian would be n σ from its mean.
     pub(crate) fn new((mean, std): (f64, f64), truth: Option<f64>, at_sigmas: impl Fn(f64) -> f64) -> Self {
         let interval = |sigmas: f64| [-sigmas, sigmas].map(&at_sigmas);

@@ -189,3 +189,16 @@ fn decays_beyond_the_model_are_refused_when_checked() {
         assert_refused(&with_decays(), &format!("check p.yaml --set {change}"), &[expected]);
     }
 }
+
+#[test]
+fn an_overlay_with_dots_in_its_label_lies_beside_the_file_that_names_it() {
+    let project = with_decays();
+    project.write("sub/theirs.txt", "-3 3.4\n-1.2 2.4\n");
+    project.write(
+        "sub/a.yaml",
+        "extends: ../p.yaml\nstages: {report: {exclusion: {overlays: {A et al.: theirs.txt}}}}",
+    );
+    project.write("b.yaml", "extends: sub/a.yaml\nstages: {report: {exclusion: {overlays: {B: bound.txt}}}}");
+    let output = project.call("check b.yaml");
+    assert_eq!(output.code, 0, "{}", output.stderr);
+}

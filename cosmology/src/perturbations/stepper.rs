@@ -74,6 +74,7 @@ pub trait System<S: Simd> {
 }
 
 pub struct Stepper<S: Simd> {
+    zero: Lanes<S>,
     stage: Vec<Lanes<S>>,
     explicit: [Vec<Lanes<S>>; STAGES],
     implicit: [Vec<Lanes<S>>; STAGES],
@@ -83,6 +84,7 @@ impl<S: Simd> Stepper<S> {
     pub fn new(simd: S, variables: usize, stiff: usize) -> Self {
         let zero = Lanes::splat(simd, 0.0);
         Self {
+            zero,
             stage: vec![zero; variables],
             explicit: std::array::from_fn(|_| vec![zero; variables]),
             implicit: std::array::from_fn(|_| vec![zero; stiff]),
@@ -104,66 +106,47 @@ impl<S: Simd> Stepper<S> {
             if i > 0 {
                 now = system.moment(x + NODES[i] * step);
             }
-            combine(&mut self.stage, Some(y), step, EXPLICIT[i], &self.explicit);
+            // The copy of y and the first slope in one pass.
+            let (first, later) =
+                EXPLICIT[i].split_first().map_or((0.0, &[][..]), |(first, later)| (step * first, later));
+            for ((stage, &y), &slope) in self.stage.iter_mut().zip(&*y).zip(&self.explicit[0]) {
+                *stage = slope.mul_add(first, y);
+            }
+            add_slopes(&mut self.stage, step, later, &self.explicit[1..]);
             let known = &mut self.stage[stiff.clone()];
-            combine(known, None, step, IMPLICIT[i], &self.implicit);
+            add_slopes(known, step, IMPLICIT[i], &self.implicit);
             let diagonal = if i == 0 { 0.0 } else { DIAGONAL * step };
             system.implicit(&now, diagonal, known, &mut self.implicit[i]);
-            combine(known, None, diagonal, &[1.0], &self.implicit[i..]);
+            add_slopes(known, diagonal, &[1.0], &self.implicit[i..]);
             system.explicit(&now, &self.stage, &mut self.explicit[i]);
         }
         // The result is the last stage plus an O(step³) explicit correction. Damping that correction
         // keeps y on the slow manifold; otherwise the next first slope is huge, and leaks into the
         // photon–baryon momentum because their inertia changes across the step.
-        combine(y, Some(&self.stage), step, &CORRECTION, &self.explicit);
-        let correction = &mut self.stage[stiff.clone()];
-        correction.iter_mut().zip(&y[stiff.clone()]).for_each(|(stage, &y)| *stage = y - *stage);
-        system.implicit(&now, DIAGONAL * step, correction, &mut self.implicit[0]);
-        combine(&mut y[stiff], None, DIAGONAL * step, &[1.0], &self.implicit);
+        y.fill(self.zero);
+        add_slopes(y, step, &CORRECTION, &self.explicit);
+        system.implicit(&now, DIAGONAL * step, &y[stiff.clone()], &mut self.implicit[0]);
+        add_slopes(&mut y[stiff], DIAGONAL * step, &[1.0], &self.implicit);
+        y.iter_mut().zip(&self.stage).for_each(|(y, &stage)| *y += stage);
         now
     }
 }
 
-/// y = start + step Σ weight × slope, where the start is y itself unless it is given.
+/// y += step Σ weight × slope, two slopes a pass to halve the stores.
 #[inline(always)]
-fn combine<S: Simd>(
-    y: &mut [Lanes<S>],
-    start: Option<&[Lanes<S>]>,
-    step: f64,
-    weights: &[f64],
-    slopes: &[Vec<Lanes<S>>],
-) {
-    // With the count known, one pass does it.
-    match weights.len() {
-        0 => start.into_iter().for_each(|start| y.copy_from_slice(start)),
-        1 => combine_all::<S, 1>(y, start, step, weights, slopes),
-        2 => combine_all::<S, 2>(y, start, step, weights, slopes),
-        3 => combine_all::<S, 3>(y, start, step, weights, slopes),
-        4 => combine_all::<S, 4>(y, start, step, weights, slopes),
-        5 => combine_all::<S, 5>(y, start, step, weights, slopes),
-        _ => combine_all::<S, STAGES>(y, start, step, weights, slopes),
-    }
-}
-
-#[inline(always)]
-fn combine_all<S: Simd, const N: usize>(
-    y: &mut [Lanes<S>],
-    start: Option<&[Lanes<S>]>,
-    step: f64,
-    weights: &[f64],
-    slopes: &[Vec<Lanes<S>>],
-) {
-    let (count, mut terms) = (y.len(), [(0.0, &[][..]); N]);
-    for (j, term) in terms.iter_mut().enumerate() {
-        *term = (step * weights[j], &slopes[j][..count]);
-    }
-    let start = start.map(|start| &start[..count]);
-    for i in 0..count {
-        let mut sum = start.map_or(y[i], |start| start[i]);
-        for (weight, slope) in terms {
-            sum = slope[i].mul_add(weight, sum);
+fn add_slopes<S: Simd>(y: &mut [Lanes<S>], step: f64, weights: &[f64], slopes: &[Vec<Lanes<S>>]) {
+    for (weights, slopes) in weights.chunks(2).zip(slopes.chunks(2)) {
+        let first = step * weights[0];
+        if let [_, second] = weights {
+            let second = step * second;
+            for ((y, &a), &b) in y.iter_mut().zip(&slopes[0]).zip(&slopes[1]) {
+                *y = a.mul_add(first, b.mul_add(second, *y));
+            }
+        } else {
+            for (y, &a) in y.iter_mut().zip(&slopes[0]) {
+                *y = a.mul_add(first, *y);
+            }
         }
-        y[i] = sum;
     }
 }
 

@@ -10,7 +10,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{ReadExt, WriteExt};
-use crate::gaussian::GaussianPriors;
+use crate::sections::gaussian::GaussianPriors;
 
 /// From data to the network's input: principal components, then one residual for each Gaussian prior.
 pub struct PrincipalAxes {

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::Analysis;
 use crate::artefacts::{Priors, TransferFit};
-use crate::gaussian::GaussianPriors;
+use crate::sections::gaussian::GaussianPriors;
 use crate::solvers::SolverSettings;
 
 /// What a stage that draws or fits skies reads from the shared sections.

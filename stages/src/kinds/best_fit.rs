@@ -27,12 +27,18 @@ pub struct BestFit {
     entries: usize,
 }
 
-impl BestFit {
-    fn at(
-        parameters: Vec<f64>,
-        (model, prior, modes): (&CmbModel, &PriorBox, &Modes),
-        measured: &[[f64; 3]],
-    ) -> Result<Self> {
+/// A sky, and the models that may fit it.
+#[derive(Clone, Copy)]
+pub struct Fitter<'a> {
+    pub model: &'a CmbModel<'a>,
+    pub prior: &'a PriorBox,
+    pub modes: &'a Modes,
+    pub measured: &'a [[f64; 3]],
+}
+
+impl Fitter<'_> {
+    fn at(&self, parameters: Vec<f64>) -> Result<BestFit> {
+        let Self { model, prior, modes, measured } = *self;
         let expected = |parameters: &[f64]| anyhow::Ok(modes.expected(&model.spectra(parameters)?));
         let (centre, mut jacobian) =
             (expected(&parameters)?, Array2::zeros((parameters.len(), 3 * measured.len())));
@@ -50,7 +56,7 @@ impl BestFit {
         let mut residual = (&aview1(measured.as_flattened()) - &aview1(centre.as_flattened())).to_vec();
         let fisher = Fisher::new(jacobian, Some(residual.clone()), &noise);
         noise.whiten(&mut residual);
-        Ok(Self {
+        Ok(BestFit {
             parameters,
             fisher,
             deviance: modes.deviance(&centre, measured),
@@ -59,32 +65,8 @@ impl BestFit {
         })
     }
 
-    /// The step in the parameters that are `free`, and the gain in χ² that it promises.
-    /// The box's own width keeps it finite along a degeneracy.
-    fn step(&self, prior: &PriorBox, free: &[usize]) -> (Array1<f64>, f64) {
-        let (mut matrix, gradient) = (
-            self.fisher.matrix.select(Axis(0), free).select(Axis(1), free),
-            self.fisher.gradient.select(Axis(0), free),
-        );
-        matrix
-            .diag_mut()
-            .iter_mut()
-            .zip(free)
-            .for_each(|(entry, &i)| *entry += (prior.bounds[i][1] - prior.bounds[i][0]).powi(-2));
-        let inverse = Some(Fisher { matrix, gradient: gradient.clone() })
-            .filter(|_| !free.is_empty())
-            .and_then(|fisher| fisher.inverse().ok());
-        let step = inverse.map_or(Array1::zeros(free.len()), |inverse| inverse.dot(&gradient));
-        let gain = step.dot(&gradient);
-        (step, gain)
-    }
-
-    pub fn find(
-        start: Vec<f64>,
-        problem: (&CmbModel, &PriorBox, &Modes),
-        measured: &[[f64; 3]],
-    ) -> Result<Self> {
-        let ((model, prior, modes), mut fit) = (problem, Self::at(start, problem, measured)?);
+    pub fn find(&self, start: Vec<f64>) -> Result<BestFit> {
+        let (Self { model, prior, modes, measured }, mut fit) = (*self, self.at(start)?);
         let deviance = |parameters: &[f64]| {
             model
                 .spectra(parameters)
@@ -108,17 +90,38 @@ impl BestFit {
             else {
                 break;
             };
-            fit = Self::at(better, problem, measured)?;
+            fit = self.at(better)?;
         }
         Ok(fit)
     }
 
     /// From several starts, since a sky with many modes has local maxima where the acoustic peaks are out of step.
-    pub fn search(problem: (&CmbModel, &PriorBox, &Modes), measured: &[[f64; 3]]) -> Result<Self> {
-        let from =
-            |index| Self::find(problem.1.sample(&mut Stream::new(0, "best fit", index)), problem, measured);
-        let fits: Vec<Self> = (0..STARTS).into_par_iter().map(from).collect::<Result<_>>()?;
+    pub fn search(&self) -> Result<BestFit> {
+        let from = |index| self.find(self.prior.sample(&mut Stream::new(0, "best fit", index)));
+        let fits: Vec<BestFit> = (0..STARTS).into_par_iter().map(from).collect::<Result<_>>()?;
         Ok(fits.into_iter().min_by(|a, b| a.deviance.total_cmp(&b.deviance)).expect("there are starts"))
+    }
+}
+
+impl BestFit {
+    /// The step in the parameters that are `free`, and the gain in χ² that it promises.
+    /// The box's own width keeps it finite along a degeneracy.
+    fn step(&self, prior: &PriorBox, free: &[usize]) -> (Array1<f64>, f64) {
+        let (mut matrix, gradient) = (
+            self.fisher.matrix.select(Axis(0), free).select(Axis(1), free),
+            self.fisher.gradient.select(Axis(0), free),
+        );
+        matrix
+            .diag_mut()
+            .iter_mut()
+            .zip(free)
+            .for_each(|(entry, &i)| *entry += (prior.bounds[i][1] - prior.bounds[i][0]).powi(-2));
+        let inverse = Some(Fisher { matrix, gradient: gradient.clone() })
+            .filter(|_| !free.is_empty())
+            .and_then(|fisher| fisher.inverse().ok());
+        let step = inverse.map_or(Array1::zeros(free.len()), |inverse| inverse.dot(&gradient));
+        let gain = step.dot(&gradient);
+        (step, gain)
     }
 
     /// Why no model in the box describes the sky, if none does.

@@ -3,8 +3,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use lssflow_engine::{Artefact, Code, Context, Footprint, Headline, Invalid, Need, Setup, Stage};
 use lssflow_inference::coverage::{
-    Check, FALSE_ALARM_RATE, FURTHER_FALSE_ALARM_RATE, Placement, empirical_z, judge, judge_pairs,
-    rank_histograms,
+    Check, FALSE_ALARM_RATE, FURTHER_FALSE_ALARM_RATE, Placement, RankHistogram, empirical_z, judge,
+    judge_pairs, rank_histograms,
 };
 use lssflow_inference::simulator::Bank;
 use lssflow_numerics::linspace;
@@ -13,16 +13,16 @@ use lssflow_report::coverage::{Calibration, Curve, Ranks};
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
-use super::map_trials;
+use super::coverage_maps;
 use super::maps::MapNetwork;
 use crate::Analysis;
+use crate::artefacts::table::{COVERAGE, Table};
 use crate::artefacts::{CoverageCurves, ExactNoise, Network, Nz, PrincipalAxes, Priors, TransferFit};
 use crate::cmb::Theory;
 use crate::files::WriteExt;
 use crate::source::Source;
-use crate::table::{COVERAGE, Table};
 
 const COUNT: usize = 2000;
 const ROWS_AT_ONCE: usize = 500;
@@ -112,9 +112,57 @@ fn assess(
     (Curve { label, points, passed: failure.is_none() }, failure)
 }
 
+/// The verdict on each marginal: as curves, as words where it failed, and for `coverage.json`.
+#[derive(Default)]
+struct Findings {
+    found: Calibration,
+    failures: Vec<String>,
+    details: Map<String, Value>,
+    pair_details: Map<String, Value>,
+}
+
+impl Findings {
+    /// Returns the mean empirical z at a nominal 1σ.
+    fn add_single(
+        &mut self,
+        names: &[String],
+        single: &[Vec<Placement>],
+        labels: &BTreeMap<String, String>,
+    ) -> f64 {
+        let (verdicts, mut at_one_sigma) = (judge(single).into_iter().zip(rank_histograms(single)), 0.0);
+        for ((name, placements), (checks, ranks)) in names.iter().zip(single).zip(verdicts) {
+            let credibilities = Vec::from_iter(placements.iter().map(|found| found.credibility));
+            let (curve, failure) = assess((name, labels[name].clone()), &credibilities, &checks, 3.5);
+            let uneven = || format!("the ranks of {name} are not uniform (p = {:.0e})", ranks.p_value);
+            self.failures.extend(failure.or((!ranks.passed).then(uneven)));
+            at_one_sigma += empirical_z(&credibilities, 1.0)[1] / single.len() as f64;
+            let passed = curve.passed && ranks.passed;
+            let details = json!({"passed": passed, "checks": checks, "z_p": curve.points, "ranks": ranks});
+            self.details.insert(name.clone(), details);
+            self.found.single.push(curve);
+            let RankHistogram { counts, band, passed, .. } = ranks;
+            self.found.ranks.push(Ranks { label: labels[name].clone(), counts, band, passed });
+        }
+        at_one_sigma
+    }
+
+    fn add_pairs(&mut self, groups: &[Vec<String>], pairs: &[Vec<f64>], labels: &BTreeMap<String, String>) {
+        let assessed =
+            groups.par_iter().zip(pairs).zip(judge_pairs(pairs)).map(|((names, credibilities), checks)| {
+                let label = Vec::from_iter(names.iter().map(|name| labels[name].as_str())).join(", ");
+                (assess((&format!("({})", names.join(", ")), label), credibilities, &checks, 2.5), checks)
+            });
+        for (names, ((curve, failure), checks)) in groups.iter().zip(assessed.collect::<Vec<_>>()) {
+            self.pair_details.insert(names.join("-"), json!({"passed": curve.passed, "checks": checks}));
+            self.failures.extend(failure);
+            self.found.pairs.push(curve);
+        }
+    }
+}
+
 impl Stage for Settings {
     const KIND: &str = "coverage";
-    const CODE: Code = code!("coverage", "map_trials", "maps", "best_fit"; lssflow_bnn, lssflow_cosmology, lssflow_inference, lssflow_report);
+    const CODE: Code = code!("coverage", "coverage_maps", "maps", "best_fit"; lssflow_bnn, lssflow_cosmology, lssflow_inference, lssflow_report);
     const NEEDS: &[Need] = &[
         Need::of::<Network>(),
         Need::of::<MapNetwork>(),
@@ -158,46 +206,12 @@ impl Stage for Settings {
         let (seed, count) = (self.seed.unwrap_or_default(), self.count.unwrap_or_default());
         let Trials { single: (names, single), joint: (groups, pairs) } = match &view.subject {
             Subject::Ratios(source) => Trials::run(source, (seed, count), context)?,
-            Subject::Maps(theory) => map_trials::run(theory, (seed, count), context)?,
+            Subject::Maps(theory) => coverage_maps::run(theory, (seed, count), context)?,
         };
-        let (mut found, mut failures, mut at_one_sigma) = (Calibration::default(), Vec::new(), 0.0);
-        let (mut details, mut pair_details) = (Map::new(), Map::new());
-        let verdicts = judge(&single).into_iter().zip(rank_histograms(&single));
-        for ((name, placements), (checks, ranks)) in names.iter().zip(&single).zip(verdicts) {
-            let credibilities = Vec::from_iter(placements.iter().map(|found| found.credibility));
-            let label = &view.labels[name];
-            let (curve, failure) = assess((name, label.clone()), &credibilities, &checks, 3.5);
-            let uneven = (!ranks.passed)
-                .then(|| format!("the ranks of {name} are not uniform (p = {:.0e})", ranks.p_value));
-            failures.extend(failure.or(uneven));
-            at_one_sigma += empirical_z(&credibilities, 1.0)[1] / single.len() as f64;
-            let passed = curve.passed && ranks.passed;
-            details.insert(
-                name.clone(),
-                json!({"passed": passed, "checks": checks, "z_p": curve.points, "ranks": ranks}),
-            );
-            found.single.push(curve);
-            found.ranks.push(Ranks {
-                label: label.clone(),
-                counts: ranks.counts,
-                band: ranks.band,
-                passed: ranks.passed,
-            });
-        }
-        let assessed =
-            groups.par_iter().zip(&pairs).zip(judge_pairs(&pairs)).map(|((names, credibilities), checks)| {
-                let label = Vec::from_iter(names.iter().map(|name| view.labels[name].as_str())).join(", ");
-                (
-                    names.join("-"),
-                    assess((&format!("({})", names.join(", ")), label), credibilities, &checks, 2.5),
-                    checks,
-                )
-            });
-        for (name, (curve, failure), checks) in assessed.collect::<Vec<_>>() {
-            pair_details.insert(name, json!({"passed": curve.passed, "checks": checks}));
-            failures.extend(failure);
-            found.pairs.push(curve);
-        }
+        let mut findings = Findings::default();
+        let at_one_sigma = findings.add_single(&names, &single, &view.labels);
+        findings.add_pairs(&groups, &pairs, &view.labels);
+        let Findings { found, failures, details, pair_details } = findings;
         context.headline(
             "z_at_one_sigma",
             Headline { value: at_one_sigma, sigma: (count as f64).sqrt().recip(), tolerance: 3.0 },

@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::external::{External, Source};
+use super::fisher_external::{External, Source};
 use crate::artefacts::{Covariance, Nz, Observation, ParameterCovariance};
 use crate::cmb::Sky;
 use crate::constraints::{Constraints, History, Method, Shape};
-use crate::experiment::{self, Experiment};
+use crate::experiment::{self, Experiment, Jacobian};
 use crate::files::WriteExt;
 use crate::sections::Variation;
 use crate::solvers::SolverSettings;
@@ -120,9 +120,52 @@ fn report_bias(summary: &Summary, context: &Context) -> Result<()> {
     context.export(|files| files.json("bias.json", &entries))
 }
 
+impl View {
+    fn bounds(&self) -> BTreeMap<String, [f64; 2]> {
+        self.uniform_priors.iter().map(|(parameter, &bounds)| (parameter.to_string(), bounds)).collect()
+    }
+
+    fn with_externals(&self, mut fisher: Fisher, jacobian: &Jacobian, context: &Context) -> Result<Fisher> {
+        for (number, external) in (1..).zip(&self.externals) {
+            let singular = || format!("covmat {number} of `add` is singular in our parameters");
+            fisher = fisher.with(&external.fisher(jacobian, &self.variation).with_context(singular)?);
+            if !external.marginalised.is_empty() {
+                let names = external.marginalised.join(", ");
+                context.note(format!(
+                    "matrix {number} of `add` is marginalised over {names}, which the model lacks"
+                ));
+            }
+        }
+        Ok(fisher)
+    }
+
+    /// From each quantity's shift and error. `observed` has the true values behind an observation, if there is one.
+    fn summary(
+        &self,
+        (fiducial, observed): (&BTreeMap<String, f64>, Option<&BTreeMap<String, f64>>),
+        shifts: Array1<f64>,
+        stds: Array1<f64>,
+    ) -> Summary {
+        let (bounds, mut summary) = (self.bounds(), Summary::default());
+        for ((name, shift), std) in self.variation.names().into_iter().zip(shifts).zip(stds) {
+            let (mean, truth) = (fiducial[&name] + shift, observed.unwrap_or(fiducial).get(&name).copied());
+            let [low, high] = bounds.get(&name).copied().unwrap_or([f64::MIN, f64::MAX]);
+            if presses_against([low, high], (mean, std)) {
+                summary.limited_by_prior.push(name.clone());
+            }
+            let bias = observed.map(|_| mean - truth.unwrap_or(fiducial[&name]));
+            let quantile = |sigmas: f64| (mean + sigmas * std).clamp(low, high);
+            summary
+                .parameters
+                .push((name, Constraint { bias, ..Constraint::new((mean, std), truth, quantile) }));
+        }
+        summary
+    }
+}
+
 impl Stage for Settings {
     const KIND: &str = "fisher";
-    const CODE: Code = code!("fisher", "external"; lssflow_cosmology, lssflow_inference);
+    const CODE: Code = code!("fisher", "fisher_external"; lssflow_cosmology, lssflow_inference);
     const NEEDS: &[Need] = &[
         Need::of::<Nz>(),
         Need::of::<Covariance>(),
@@ -187,20 +230,7 @@ impl Stage for Settings {
         });
         let own = Fisher::new(jacobian.data.clone(), residual, &*direct.noise)
             .with(&gaussian_priors.fisher(varied, &centre));
-        let mut fisher = own.clone();
-        for (number, external) in (1..).zip(&view.externals) {
-            fisher = fisher.with(
-                &external
-                    .fisher(&jacobian, &view.variation)
-                    .with_context(|| format!("covmat {number} of `add` is singular in our parameters"))?,
-            );
-            if !external.marginalised.is_empty() {
-                context.note(format!(
-                    "matrix {number} of `add` is marginalised over {}, which the model lacks",
-                    external.marginalised.join(", ")
-                ));
-            }
-        }
+        let fisher = view.with_externals(own.clone(), &jacobian, context)?;
         let walls = varied
             .iter()
             .zip(&centre)
@@ -209,41 +239,11 @@ impl Stage for Settings {
         let forecast = fisher.forecast(&walls).map_err(|singular| explain(singular, varied))?;
 
         // Every quantity is linear in the parameters: they themselves, then the derived ones.
-
         let gradients = concatenate![Axis(1), Array2::eye(varied.len()), jacobian.derived];
         let (shifts, covariance) =
             (forecast.shift.dot(&gradients), gradients.t().dot(&forecast.covariance).dot(&gradients));
-        let bounds: BTreeMap<String, [f64; 2]> =
-            view.uniform_priors.iter().map(|(parameter, &bounds)| (parameter.to_string(), bounds)).collect();
-        let mut summary =
-            Summary::new(view.variation.names().into_iter().zip(shifts).zip(covariance.diag().sqrt()).map(
-                |((name, shift), std)| {
-                    let (mean, [low, high]) = (
-                        fiducial.quantities[&name] + shift,
-                        bounds.get(&name).copied().unwrap_or([f64::MIN, f64::MAX]),
-                    );
-                    let truth = observed
-                        .as_ref()
-                        .map_or(&fiducial.quantities, |observed| &observed.0.truth)
-                        .get(&name)
-                        .copied();
-                    let bias = observed.as_ref().map(|_| mean - truth.unwrap_or(fiducial.quantities[&name]));
-                    (
-                        name,
-                        Constraint {
-                            bias,
-                            ..Constraint::new((mean, std), truth, |sigmas| {
-                                (mean + sigmas * std).clamp(low, high)
-                            })
-                        },
-                    )
-                },
-            ));
-        let is_limited = |(name, found): &&(String, Constraint)| {
-            bounds.get(name).is_some_and(|&bounds| presses_against(bounds, (found.mean, found.std)))
-        };
-        summary.limited_by_prior =
-            summary.parameters.iter().filter(is_limited).map(|(name, _)| name.clone()).collect();
+        let truth = observed.as_ref().map(|Observation(observed)| &observed.truth);
+        let summary = view.summary((&fiducial.quantities, truth), shifts, covariance.diag().sqrt());
 
         headlines::constraints(context, &summary, [0.1, 0.02]);
         export_matrices(&fisher, &forecast, &view.variation, context)?;
@@ -251,14 +251,11 @@ impl Stage for Settings {
         // The other methods see no added matrix, so a box for them must not either.
         let alone =
             if view.externals.is_empty() { Some(forecast.clone()) } else { own.forecast(&walls).ok() };
-        let spread = alone.iter().flat_map(|alone| {
-            varied.iter().copied().zip(
-                alone
-                    .shift
-                    .iter()
-                    .zip(alone.covariance.diag())
-                    .map(|(&shift, variance)| [shift, variance.sqrt()]),
-            )
+        let spread = alone.iter().flat_map(|Forecast { shift, covariance, .. }| {
+            varied
+                .iter()
+                .enumerate()
+                .map(|(i, &parameter)| (parameter, [shift[i], covariance[[i, i]].sqrt()]))
         });
         context.output(&ParameterCovariance {
             parameters: varied.clone(),
@@ -269,7 +266,7 @@ impl Stage for Settings {
         let method = Method {
             title: "Fisher".into(),
             parameters: names_of(varied.clone()),
-            bounds,
+            bounds: view.bounds(),
             observation: None,
             calls: jacobian.calls,
             history: History::None,

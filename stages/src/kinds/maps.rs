@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::artefacts::Priors;
 use crate::cmb::{CmbModel, Field, Theory};
-use crate::gaussian::Residuals;
+use crate::sections::gaussian::Residuals;
 
 /// Points of the prior at which rings are compared.
 const BAND_SKIES: u64 = 24;

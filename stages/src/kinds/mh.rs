@@ -168,7 +168,7 @@ fn describe(check: Check) -> String {
 impl Stage for Settings {
     const KIND: &str = "mh";
     const CODE: Code = code!("mh", "sampling", "chain", "best_fit"; lssflow_cosmology, lssflow_inference);
-    const NEEDS: &[Need] = sampling::NEEDS;
+    const NEEDS: &[Need] = sampling::needs![Need::of::<ParameterCovariance>().optional()];
     const MAKES: &[&str] = sampling::MAKES;
     const IS_LONG: bool = true;
     type Sections = Analysis;

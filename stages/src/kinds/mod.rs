@@ -29,12 +29,12 @@ mod truncation;
 // Helpers of one kind.
 pub mod comparison_table;
 mod comparison_trends;
-mod external;
-mod map_posterior;
-mod map_trials;
+mod coverage_maps;
+mod fisher_external;
 mod nz_sample;
 mod observation_own;
 mod observation_sky;
+mod posterior_maps;
 mod priors_sharing;
 mod report_bayes;
 mod report_chains;
@@ -49,6 +49,7 @@ mod corners;
 mod gallery;
 mod maps;
 mod sampling;
+pub mod summary_text;
 
 use lssflow_engine::Registry;
 

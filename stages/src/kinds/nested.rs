@@ -54,7 +54,7 @@ impl Default for Settings {
 impl Stage for Settings {
     const KIND: &str = "nested";
     const CODE: Code = code!("nested", "sampling", "chain", "best_fit"; lssflow_cosmology, lssflow_inference);
-    const NEEDS: &[Need] = sampling::NEEDS.split_at(sampling::NEEDS.len() - 1).0;
+    const NEEDS: &[Need] = sampling::needs![];
     const MAKES: &[&str] = sampling::MAKES;
     const IS_LONG: bool = true;
     type Sections = Analysis;

@@ -9,12 +9,12 @@ use ndarray::Array1;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::artefacts::table::Table;
 use crate::artefacts::{Components, Covariance, PrincipalAxes, Simulations};
 use crate::files::WriteExt;
-use crate::gaussian::GaussianPriors;
 use crate::own::GivenCovariance;
 use crate::sections::Variation;
-use crate::table::Table;
+use crate::sections::gaussian::GaussianPriors;
 use crate::{Analysis, headlines};
 
 /// The axes come from the first simulations. They are noiseless and of low rank, so these suffice.

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::corners::{Finding, REGION_MASSES, corners};
-use super::map_posterior;
 use super::maps::MapNetwork;
+use super::posterior_maps;
 use crate::artefacts::{
     Data, ExactNoise, Network, Observation, ParameterCovariance, PrincipalAxes, Priors, TransferFit,
 };
@@ -74,6 +74,20 @@ fn covariance_of(
     }
 }
 
+fn export_pairs(
+    summary: &Summary,
+    joint: &BTreeMap<(usize, usize), JointMarginal>,
+    context: &Context,
+) -> Result<()> {
+    let pairs = joint.par_iter().map(|(&(i, j), joint)| {
+        let [x, y] = [i, j].map(|i| &summary.parameters[i].0);
+        let [area_95, area_68] = joint.regions(REGION_MASSES).map(|(_, area)| area);
+        let correlation = joint.moments().correlation;
+        json!({"x": x, "y": y, "correlation": correlation, "area_68": area_68, "area_95": area_95})
+    });
+    context.export(|files| files.json("pairs.json", &pairs.collect::<Vec<_>>()))
+}
+
 fn marginals(context: &Context) -> Result<Constraints> {
     let (network, observed) = (context.input::<Network>()?, Data::observed(context)?);
     let estimator = network.estimator()?;
@@ -88,19 +102,17 @@ fn marginals(context: &Context) -> Result<Constraints> {
     let joint: BTreeMap<_, _> = (network.heads().into_par_iter())
         .map(|(head, [a, b])| ((position(a), position(b)), posteriors.joint(0, head)))
         .collect();
+    let ranges = &network.architecture.ranges[..network.architecture.parameters];
     let mut summary = Summary::new(quantities.iter().zip(&single).map(|(&quantity, marginal)| {
-        let (name, quantile) = (&network.names[quantity], |sigmas| marginal.quantile(normal_cdf(sigmas)));
-        (
-            name.clone(),
-            Constraint::new(marginal.mean_and_std(), observed.truth.get(name).copied(), quantile).within(
-                network.architecture.ranges[..network.architecture.parameters].get(quantity).copied(),
-                |mass| marginal.quantile(mass),
-            ),
-        )
+        let (name, quantile) = (&network.names[quantity], |mass| marginal.quantile(mass));
+        let truth = observed.truth.get(name).copied();
+        let constraint =
+            Constraint::new(marginal.mean_and_std(), truth, |sigmas| quantile(normal_cdf(sigmas)));
+        (name.clone(), constraint.within(ranges.get(quantity).copied(), quantile))
     }));
 
-    let ranges = network.architecture.ranges[..network.architecture.parameters].iter().copied();
-    let bounds: BTreeMap<String, [f64; 2]> = network.names.iter().cloned().zip(ranges).collect();
+    let bounds: BTreeMap<String, [f64; 2]> =
+        network.names.iter().cloned().zip(ranges.iter().copied()).collect();
     for (quantity, name) in network.names.iter().enumerate().take(bounds.len()) {
         let [low, high] = &bounds[name];
         // A parameter with no head of its own still narrows the others when its prior cuts in.
@@ -115,11 +127,7 @@ fn marginals(context: &Context) -> Result<Constraints> {
             context.fail_check(format!("the observation has {name} = {truth}, outside the prior [{low}, {high}] that the network learned"));
         }
     }
-    let pairs = joint.par_iter().map(|(&(i, j), joint)| {
-            let ([x, y], [area_95, area_68]) = ([i, j].map(|i| &summary.parameters[i].0), joint.regions(REGION_MASSES).map(|(_, area)| area));
-            json!({"x": x, "y": y, "correlation": joint.moments().correlation, "area_68": area_68, "area_95": area_95})
-        });
-    context.export(|files| files.json("pairs.json", &pairs.collect::<Vec<_>>()))?;
+    export_pairs(&summary, &joint, context)?;
     headlines::constraints(context, &summary, [0.15, 0.08]);
     context.output(&covariance_of(&summary, &joint, &bounds))?;
 
@@ -140,7 +148,7 @@ fn marginals(context: &Context) -> Result<Constraints> {
 
 impl Stage for Settings {
     const KIND: &str = "posterior";
-    const CODE: Code = code!("posterior", "corners", "map_posterior", "maps", "best_fit", "chain"; lssflow_bnn, lssflow_cosmology, lssflow_inference, lssflow_report);
+    const CODE: Code = code!("posterior", "corners", "posterior_maps", "maps", "best_fit", "chain"; lssflow_bnn, lssflow_cosmology, lssflow_inference, lssflow_report);
     const NEEDS: &[Need] = &[
         Need::of::<Network>(),
         Need::of::<Observation>(),
@@ -177,7 +185,7 @@ impl Stage for Settings {
     fn run(&self, view: &View, context: &Context) -> Result<()> {
         let constraints = match &view.cmb {
             Some(theory) => {
-                map_posterior::run(theory, self.draws.unwrap_or_default(), &view.labels, context)?
+                posterior_maps::run(theory, self.draws.unwrap_or_default(), &view.labels, context)?
             }
             None => marginals(context)?,
         };

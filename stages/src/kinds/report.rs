@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::corners::{self, Finding};
 use super::gallery::{Gallery, table};
+use super::summary_text::decimals;
 use super::{report_bayes, report_chains, report_charts, report_exclusion, report_verdicts};
 use crate::Analysis;
 use crate::artefacts::{Covariance, CoverageCurves, Nz, Spectra};
 use crate::cmb::{FiducialSpectra, Sky};
 use crate::constraints::Constraints;
-use crate::summary::decimals;
 
 /// The stages whose time counts towards a network, beside its `posterior`.
 const TRAINING_KINDS: [&str; 6] = ["truncation", "simulations", "noise", "pca", "train", "bnn"];
@@ -207,7 +207,7 @@ impl Settings {
 
 impl Stage for Settings {
     const KIND: &str = "report";
-    const CODE: Code = code!("report", "report_bayes", "report_chains", "report_charts", "report_exclusion", "report_verdicts", "corners", "gallery"; lssflow_cosmology, lssflow_inference, lssflow_report);
+    const CODE: Code = code!("report", "report_bayes", "report_chains", "report_charts", "report_exclusion", "report_verdicts", "corners", "gallery", "summary_text"; lssflow_cosmology, lssflow_inference, lssflow_report);
     const NEEDS: &[Need] = &[
         Need::each::<Constraints>(),
         Need::each::<CoverageCurves>(),

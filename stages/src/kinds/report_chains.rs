@@ -9,8 +9,8 @@ use lssflow_report::page::{Block, Cell};
 use super::corners::{self, Finding};
 use super::gallery::{Gallery, table};
 use super::report_charts::convergence;
+use super::summary_text::decimals;
 use crate::constraints::History;
-use crate::summary::decimals;
 
 struct Run<'a> {
     finding: Finding<'a>,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use lssflow_cosmology::cmb::modes::Modes;
 use lssflow_cosmology::parameters::Parameter;
 use lssflow_cosmology::solver::Solver;
-use lssflow_engine::{Artefact, Code, Context, Invalid, Need, Part, Reader, Setup, Store, Stored, Writer};
+use lssflow_engine::{Artefact, Code, Context, Invalid, Part, Reader, Setup, Store, Stored, Writer};
 use lssflow_inference::noise::Noise;
 use lssflow_inference::prior::PriorBox;
 use lssflow_inference::sampling::{Draws, Evaluation, Executor, LogLikelihood, Posterior, Samples, Task};
@@ -14,29 +14,36 @@ use lssflow_inference::simulator::Simulation;
 use ndarray::{Array1, aview_mut1, aview1};
 use serde::Serialize;
 
-use super::best_fit::BestFit;
+use super::best_fit::Fitter;
 use super::chain::Quantities;
 use crate::artefacts::{Covariance, Nz, Observation, ParameterCovariance, Priors, TransferFit};
 use crate::cmb::{CmbModel, Sky};
 use crate::constraints::{Constraints, Method};
 use crate::files::{ReadExt, WriteExt};
 use crate::forward::SpectraModel;
-use crate::gaussian::{GaussianPriors, Residuals};
 use crate::sections::Theory;
+use crate::sections::gaussian::{GaussianPriors, Residuals};
 use crate::solvers::SolverSettings;
 use crate::summary::Summary;
 use crate::{Analysis, experiment};
 
-/// The last is optional, and only `mh` reads it.
-pub const NEEDS: &[Need] = &[
-    Need::of::<Nz>(),
-    Need::of::<Priors>(),
-    Need::of::<TransferFit>(),
-    Need::of::<Covariance>(),
-    Need::of::<Observation>(),
-    Need::of::<Sky>(),
-    Need::of::<ParameterCovariance>().optional(),
-];
+/// What the likelihood needs, and then whatever else a sampler does.
+macro_rules! needs {
+    ($($more:expr),*) => {{
+        use $crate::artefacts::*;
+        &[
+            Need::of::<Nz>(),
+            Need::of::<Priors>(),
+            Need::of::<TransferFit>(),
+            Need::of::<Covariance>(),
+            Need::of::<Observation>(),
+            Need::of::<$crate::cmb::Sky>(),
+            $($more),*
+        ]
+    }};
+}
+pub(super) use needs;
+
 pub const MAKES: &[&str] = &[Constraints::NAME, ParameterCovariance::NAME];
 
 #[derive(Serialize)]
@@ -272,12 +279,12 @@ impl<'a> Problem<'a> {
     /// Why the place that a sampler has found does not fit the sky, if the data are one and it does not.
     fn misfit(&self, summary: &Summary) -> Result<Option<String>> {
         let Data::Sky { model, modes, measured } = &self.likelihood.data else { return Ok(None) };
-        let problem = (model, self.prior(), modes);
+        let fitter = Fitter { model, prior: self.prior(), modes, measured };
         let mean = summary.parameters.iter().take(model.varied.len()).map(|(_, found)| found.mean);
-        if BestFit::find(mean.collect(), problem, measured)?.misfit().is_none() {
+        if fitter.find(mean.collect())?.misfit().is_none() {
             return Ok(None);
         }
-        let best = BestFit::search(problem, measured)?;
+        let best = fitter.search()?;
         let values = model.varied.iter().zip(&best.parameters);
         let place = Vec::from_iter(values.map(|(name, value)| format!("{name} = {value:.5}"))).join(", ");
         let stuck = format!(

@@ -7,9 +7,9 @@ use ndarray::Array1;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::artefacts::table::Table;
 use crate::artefacts::{Nz, Priors, Simulations, TransferFit};
 use crate::source::Source;
-use crate::table::Table;
 use crate::{Analysis, headlines};
 
 const HEADLINE_ROWS: usize = 50;

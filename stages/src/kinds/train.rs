@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
+use crate::artefacts::table::{Index, Table};
 use crate::artefacts::{Components, Network, Priors};
-use crate::table::{Index, Table};
 
 /// Enough simulations to tell the shape of their noise.
 const NOISE_SAMPLE: usize = 4000;

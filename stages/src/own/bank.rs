@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Own;
 use crate::artefacts::Priors;
-use crate::table::{COVERAGE, Chunk, Draw};
+use crate::artefacts::table::{COVERAGE, Chunk, Draw};
 
 const MAX_BYTES: u64 = 4 << 30;
 /// A tenth of the simulations, up to this many, are kept from training for `coverage`.

@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Order, Own, describe};
+use crate::artefacts::table::Chunk;
 use crate::program::{Errand, Invocation, Program};
-use crate::table::Chunk;
 
 const INPUT: &str = "parameters.npy";
 const OUTPUT: &str = "data.npy";

@@ -10,7 +10,7 @@ use ndarray::{Array2, aview1};
 use serde::Serialize;
 
 use super::{Order, Own, describe};
-use crate::table::Chunk;
+use crate::artefacts::table::Chunk;
 
 /// Give one to `Registry::provide`, and pipelines can name it in `simulator.rust`.
 #[derive(Clone, Serialize)]

@@ -18,8 +18,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::artefacts::Priors;
+use crate::artefacts::table::{Chunk, Draw, Index, Table};
 use crate::program::{Invocation, Program};
-use crate::table::{Chunk, Draw, Index, Table};
 use bank::{Bank, BankFiles};
 pub use covariance::GivenCovariance;
 pub use library::Library;

@@ -14,7 +14,7 @@ use lssflow_formats::grid::Grid;
 
 use super::entries::{Entry, objection, parse_parameter};
 use super::{Analysis, MAX_TABLE_BYTES, Outline, Theory, cmb, response};
-use crate::gaussian::GaussianPriors;
+use crate::sections::gaussian::GaussianPriors;
 use crate::{own, solvers};
 
 /// Reads the table if a file is named, and checks it.

@@ -7,7 +7,7 @@ use lssflow_engine::Invalid;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::gaussian::Normal;
+use crate::sections::gaussian::Normal;
 use crate::solvers;
 
 #[derive(Deserialize, JsonSchema)]

@@ -5,6 +5,7 @@ mod check;
 pub mod cmb;
 pub mod cuts;
 pub mod entries;
+pub mod gaussian;
 mod outline;
 pub mod response;
 
@@ -22,10 +23,10 @@ use lssflow_engine::Invalid;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::gaussian::{Correlated, GaussianPriors};
 use crate::own::{self, Own};
 use cuts::UsedBins;
 use entries::{Entry, Varied};
+use gaussian::{Correlated, GaussianPriors};
 pub use outline::Outline;
 
 pub(crate) const MAX_TABLE_BYTES: u64 = 16 << 20;

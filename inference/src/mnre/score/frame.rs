@@ -10,6 +10,21 @@ use crate::mnre::summary::{Frame, Summary};
 const LEAST_GAIN: f32 = 0.2;
 const WIDTH: usize = 16;
 
+/// One vector of `values`. A last, partial one repeats its end.
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32], vector: usize) -> f32x16<S> {
+    #[cold]
+    fn partial(values: &[f32]) -> [f32; WIDTH] {
+        std::array::from_fn(|lane| values[lane.min(values.len() - 1)])
+    }
+    let (whole, rest) = values.as_chunks();
+    match (whole.get(vector), rest) {
+        (Some(whole), _) => f32x16::load_array_ref(simd, whole),
+        (None, &[value]) => f32x16::splat(simd, value),
+        (None, _) => f32x16::load_array(simd, partial(rest)),
+    }
+}
+
 /// The rows that share a vector, in tables of [index, row].
 #[derive(Clone, Copy)]
 struct Run<S> {
@@ -21,11 +36,7 @@ struct Run<S> {
 impl<S: Simd> Run<S> {
     #[inline(always)]
     fn get(self, table: &[f32], index: usize) -> f32x16<S> {
-        let values = &table[index * self.rows + self.first..];
-        match values.first_chunk() {
-            Some(whole) => f32x16::load_array_ref(self.simd, whole),
-            None => f32x16::from_fn(self.simd, |lane| values[lane.min(values.len() - 1)]),
-        }
+        load(self.simd, &table[index * self.rows..][..self.rows], self.first / WIDTH)
     }
 
     #[inline(always)]
@@ -77,20 +88,16 @@ impl ScoreSummary {
             sums.push(([zero; 7], correlation, 1.0 / across));
         }
         // One parameter at a time, so that the features are read in order.
+        let row = |index: usize| &all[index * rows..][..rows];
         for k in 0..self.parameters {
-            let [with_a, with_b, skewness, kurtosis] = [
-                self.correlation_row(a, k),
-                self.correlation_row(b, k),
-                self.skewness_row(k),
-                self.kurtosis_row(k),
-            ];
-            for (first, (cumulants, correlation, per_across)) in (0..).step_by(WIDTH).zip(&mut sums) {
-                let run = Run { simd, first, rows };
+            let (with_a, with_b) = (row(self.correlation_row(a, k)), row(self.correlation_row(b, k)));
+            let (skewness, kurtosis) = (row(self.skewness_row(k)), row(self.kurtosis_row(k)));
+            for (i, (cumulants, correlation, per_across)) in sums.iter_mut().enumerate() {
                 // The correlations of parameter k with u₀ and u₁.
-                let x = run.get(all, with_a);
-                let y = ((run.get(all, with_b) - *correlation * x) * *per_across).max(-1.0).min(1.0);
+                let x = load(simd, with_a, i);
+                let y = ((load(simd, with_b, i) - *correlation * x) * *per_across).max(-1.0).min(1.0);
                 // κ(u_a u_b u_c) = Σ_k ρ_ak ρ_bk ρ_ck κ_k, and likewise at fourth order, scaled down.
-                let (third, fourth) = (run.get(all, skewness), 0.3 * run.get(all, kurtosis));
+                let (third, fourth) = (load(simd, skewness, i), 0.3 * load(simd, kurtosis, i));
                 let (xx, yy) = (x * x, y * y);
                 let terms = [
                     (third * xx, x),

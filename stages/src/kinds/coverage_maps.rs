@@ -9,7 +9,7 @@ use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::best_fit::BestFit;
+use super::best_fit::{BestFit, Fitter};
 use super::coverage::Trials;
 use super::maps::{MapNetwork, Maps};
 use crate::cmb::Theory;
@@ -30,7 +30,8 @@ struct Trial {
 fn exact_variances(maps: &Maps, theory: &Theory, truth: &[f64], sky: &Amplitudes) -> Result<Array1<f64>> {
     let (measured, _) = maps.patch.measure(sky);
     let BestFit { parameters, fisher, .. } =
-        BestFit::find(truth.to_vec(), (&maps.model, &maps.prior, &maps.patch.modes), &measured)?;
+        Fitter { model: &maps.model, prior: &maps.prior, modes: &maps.patch.modes, measured: &measured }
+            .find(truth.to_vec())?;
     let bounds = maps.prior.bounds.iter().zip(&parameters);
     let walls = Vec::from_iter(bounds.map(|(bounds, centre)| Some(bounds.map(|bound| bound - centre))));
     let priors = theory.gaussian_priors.fisher(&maps.model.varied, &parameters.into());

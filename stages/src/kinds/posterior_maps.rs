@@ -6,7 +6,7 @@ use lssflow_inference::sampling::Samples;
 use lssflow_numerics::random::Stream;
 use ndarray::Array2;
 
-use super::best_fit::BestFit;
+use super::best_fit::Fitter;
 use super::chain::Quantities;
 use super::maps::{MapNetwork, Maps};
 use crate::cmb::{Sky, Theory};
@@ -34,8 +34,11 @@ pub fn run(
             bail!("the observation has {name} = {truth}, outside the training range [{low}, {high}]");
         }
     }
-    let (names, fit) =
-        (maps.model.names(), BestFit::search((&maps.model, &maps.prior, &maps.patch.modes), &sky.measured)?);
+    let (names, fit) = (
+        maps.model.names(),
+        Fitter { model: &maps.model, prior: &maps.prior, modes: &maps.patch.modes, measured: &sky.measured }
+            .search()?,
+    );
     let objections = Vec::from_iter([fit.beyond(&maps.prior, &names), fit.misfit()].into_iter().flatten());
     ensure!(objections.is_empty(), "{}", objections.join(", and "));
 
