@@ -6,14 +6,14 @@ use lssflow_numerics::simd::*;
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 /// Each row has a redshift, and k is its row's factor times its column's, as in (1/χ) (ℓ + ½).
-/// Tables on it repeat their last column to fill whole vectors, until [`Mesh::power`].
+/// Tables on it repeat their last column to fill whole vectors, until they are turned into P.
 pub struct Mesh<'a> {
     pub z: &'a [f64],
     /// From [`crate::power::PowerGrid::redshift_weights`].
     pub weights: ArrayView2<'a, f64>,
-    /// The factors, and their logarithms.
-    rows: [Array1<f64>; 2],
-    columns: [Array1<f64>; 2],
+    rows: Factors,
+    columns: Factors,
+    /// The columns, without the padding.
     width: usize,
 }
 
@@ -26,22 +26,31 @@ pub struct Cell<S: Simd> {
     pub ln_k: Lanes<S>,
 }
 
-fn with_logarithms(factors: Array1<f64>) -> [Array1<f64>; 2] {
-    let mut logarithms = factors.clone();
-    apply(&mut logarithms, ln);
-    [factors, logarithms]
+struct Factors {
+    values: Array1<f64>,
+    logarithms: Array1<f64>,
+}
+
+impl Factors {
+    fn new(values: Array1<f64>) -> Self {
+        let mut logarithms = values.clone();
+        apply(&mut logarithms, ln);
+        Self { values, logarithms }
+    }
 }
 
 impl<'a> Mesh<'a> {
     pub fn new(z: &'a [f64], weights: ArrayView2<'a, f64>, rows: Array1<f64>, columns: &[f64]) -> Self {
         let width = columns.len();
         let padded = Array1::from_shape_fn(width.next_multiple_of(LANES), |i| columns[i.min(width - 1)]);
-        Self { z, weights, rows: with_logarithms(rows), columns: with_logarithms(padded), width }
+        Self { z, weights, rows: Factors::new(rows), columns: Factors::new(padded), width }
     }
 
     /// [row, column], without the padding.
     pub fn wavenumbers(&self) -> Array2<f64> {
-        Array2::from_shape_fn((self.z.len(), self.width), |(i, j)| self.rows[0][i] * self.columns[0][j])
+        Array2::from_shape_fn((self.z.len(), self.width), |(i, j)| {
+            self.rows.values[i] * self.columns.values[j]
+        })
     }
 
     /// The least and the greatest z, and k.
@@ -49,12 +58,12 @@ impl<'a> Mesh<'a> {
         let ends = |values: ArrayView1<f64>| {
             values.fold([f64::MAX, 0.0], |[low, high], &x| [low.min(x), high.max(x)])
         };
-        let (rows, columns) = (ends(self.rows[0].view()), ends(self.columns[0].view()));
+        let (rows, columns) = (ends(self.rows.values.view()), ends(self.columns.values.view()));
         [ends(self.z.into()), [0, 1].map(|end| rows[end] * columns[end])]
     }
 
     pub(crate) fn zeros(&self) -> Array2<f64> {
-        aligned_zeros((self.z.len(), self.columns[0].len()))
+        aligned_zeros((self.z.len(), self.columns.values.len()))
     }
 
     /// Replaces each vector of a table by `update` of it, which must be `#[inline(always)]`.
@@ -65,9 +74,9 @@ impl<'a> Mesh<'a> {
         table: &mut Array2<f64>,
         mut update: impl FnMut(Cell<S>, Lanes<S>) -> Lanes<S>,
     ) {
-        let (k, ln_k) = (vectors(&self.columns[0]), vectors(&self.columns[1]));
+        let (k, ln_k) = (vectors(&self.columns.values), vectors(&self.columns.logarithms));
         for (row, values) in vectors_mut(table).chunks_exact_mut(k.len().max(1)).enumerate() {
-            let (factor, ln_factor) = (self.rows[0][row], self.rows[1][row]);
+            let (factor, ln_factor) = (self.rows.values[row], self.rows.logarithms[row]);
             for (column, (value, (own, ln_own))) in values.iter_mut().zip(k.iter().zip(ln_k)).enumerate() {
                 let cell = Cell {
                     row,

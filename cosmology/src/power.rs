@@ -46,7 +46,7 @@ pub fn sound_horizon_ratio(universe: &Universe) -> f64 {
 /// Nodes are even in this: 5 an e-fold, and 150 a unit of x while the wiggles last.
 #[inline(always)]
 fn coordinate<X: Real>(x: X, ln_x: X) -> X {
-    ln_x.fused(x.constant(5.0), x * 90.0 / (x * x + 0.36).root())
+    ln_x.fused(x.constant(5.0), x * 90.0 / (x * x + 0.36).square_root())
 }
 
 impl PowerGrid {

@@ -22,11 +22,13 @@ pub trait Real:
     + Mul<Output = Self>
     + Div<Output = Self>
 {
+    /// `value`, in the shape of `self`.
     fn constant(self, value: f64) -> Self;
     /// self × factor + term
     fn fused(self, factor: Self, term: Self) -> Self;
+    /// Clamped to ±`limit`.
     fn within(self, limit: f64) -> Self;
-    fn root(self) -> Self;
+    fn square_root(self) -> Self;
     /// 2ⁿ, from n + 1.5 × 2⁵².
     fn power_of_two(self) -> Self;
     /// n and m of 2ⁿ m, with m in [√½, √2).
@@ -51,7 +53,7 @@ impl Real for f64 {
     }
 
     #[inline(always)]
-    fn root(self) -> Self {
+    fn square_root(self) -> Self {
         self.sqrt()
     }
 
@@ -88,7 +90,7 @@ impl<S: Simd> Real for Lanes<S> {
     }
 
     #[inline(always)]
-    fn root(self) -> Self {
+    fn square_root(self) -> Self {
         self.sqrt()
     }
 
@@ -142,7 +144,7 @@ pub fn exp<X: Real>(x: X) -> X {
     polynomial(r, const { taylor::<11>(0, 1, 1.0) }) * shifted.power_of_two()
 }
 
-/// ln x to an absolute 1e-12, for positive normal x.
+/// ln x to an absolute 1e-12, for positive normal x. Any other x, even a NaN, gives a finite number.
 #[inline(always)]
 pub fn ln<X: Real>(x: X) -> X {
     // ln m = 2 artanh((m − 1)/(m + 1))

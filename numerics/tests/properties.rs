@@ -89,6 +89,23 @@ proptest! {
 }
 
 #[test]
+fn splines_of_any_shape_keep_a_line_and_clamp_to_their_ends() {
+    for (rows, nodes) in [(0, 4), (1, 4), (7, 5), (9, 17), (19, 40)] {
+        let line = |row: usize, position: f64| row as f64 + 0.5 * position;
+        let mut splines = Array2::from_shape_fn((rows, nodes), |(row, i)| line(row, i as f64));
+        spline::fit_rows(&mut splines);
+        for columns in [0, 8, 48] {
+            let mut values = Array2::from_shape_fn((rows, columns), |(_, i)| 0.97 * i as f64 - 2.0);
+            let expected = Array2::from_shape_fn(values.dim(), |(row, i)| {
+                line(row, values[[row, i]].clamp(1.0, nodes as f64 - 2.0))
+            });
+            spline::blends_at(splines.view(), Array2::eye(rows).view(), &mut values);
+            assert!(largest(values - expected) < 1e-12, "{rows} rows, {nodes} nodes, {columns} columns");
+        }
+    }
+}
+
+#[test]
 fn a_gauss_rule_integrates_polynomials_to_twice_its_size() {
     let measure: Vec<_> =
         gauss_legendre(0.0, 80.0, 120).into_iter().map(|(x, w)| (x, w * (-x).exp())).collect();

@@ -39,9 +39,11 @@ impl Halofit {
         mesh: &Mesh,
     ) -> Array2<f64> {
         let mut variance = linear.sample(&linear.splines, mesh.weights, mesh);
+        let groups = mesh.weights.axis_chunks_iter(Axis(0), LANES).zip(contents.chunks(LANES));
         dispatch_lanes!(Level::new(), simd => {
-            let (mut search, mut fits) = (Search::new(simd, &self.filters, linear), Vec::with_capacity(contents.len().div_ceil(LANES)));
-            for (weights, contents) in mesh.weights.axis_chunks_iter(Axis(0), LANES).zip(contents.chunks(LANES)) {
+            let mut search = Search::new(simd, &self.filters, linear);
+            let mut fits = Vec::with_capacity(groups.len());
+            for (weights, contents) in groups {
                 fits.push(Fit::new(search.find(weights), contents, today));
             }
             correct(simd, &fits, mesh, &mut variance);
@@ -50,7 +52,8 @@ impl Halofit {
     }
 }
 
-/// Several short passes overlap their latencies, where one long one would not.
+/// From the linear Δ² to Δ²_Q + Δ²_H. Several short passes overlap their latencies,
+/// where one long one would not.
 #[inline(always)]
 fn correct<S: Simd>(simd: S, fits: &[Fit<S>], mesh: &Mesh, variance: &mut Array2<f64>) {
     let mut exponents = Vec::with_capacity(variance.len() / LANES);

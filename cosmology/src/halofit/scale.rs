@@ -16,7 +16,7 @@ const LAST_RADIUS: usize = 43;
 /// Beyond this (kR)² the filter is nothing.
 const REACH: f64 = 40.0;
 
-/// Each group's turns Δ² into σ²(R) and its two derivatives by ln R, [wavenumber in reach, 3 × radius].
+/// For each group, the matrix that turns Δ² into σ²(R) and its two derivatives by ln R, [wavenumber in reach, 3 × radius].
 pub struct Filters([Array2<f64>; GROUPS]);
 
 impl Filters {
@@ -56,8 +56,9 @@ pub struct Search<'a, S: Simd> {
     linear: &'a LinearPower<'a>,
     /// At a group's radii for each stored redshift, or empty.
     groups: [Vec<Moments<S>>; GROUPS],
+    /// The radius at which the next search starts.
     outer: usize,
-    /// Those of the current redshifts on each stored one.
+    /// For each stored redshift, its weight at the current ones.
     weights: Vec<Lanes<S>>,
 }
 
@@ -100,6 +101,7 @@ impl<'a, S: Simd> Search<'a, S> {
         for stored in weights.columns() {
             self.weights.push(Lanes::from_fn(self.simd, |lane| stored[lane.min(stored.len() - 1)]));
         }
+        // Back out until σ is below 1 in every lane.
         let mut last = self.moments(self.outer);
         while self.outer > 0 && last[0].simd_ge(0.0).any_true() {
             self.outer -= 1;

@@ -75,32 +75,17 @@ impl LineOfSight {
             intervals: vec![[0.0; 4]; nodes - 1],
             plain: vec![0.0; nodes],
         };
+        let (rule, mut present) = (gauss_legendre(0.0, 1.0, 2), Vec::new());
         let mut knots: Vec<f64> = bins.z.iter().copied().filter(|z| (z_min..z_max).contains(z)).collect();
         knots.extend(&this.z);
         knots.sort_by(f64::total_cmp);
-        let (rule, mut present) = (gauss_legendre(0.0, 1.0, 2), Vec::new());
         for cell in knots.windows(2) {
+            let (start, width) = (cell[0], cell[1] - cell[0]);
             let after = bins.z.partition_point(|&node| node <= 0.5 * (cell[0] + cell[1]));
-            for (z, dz) in rule
-                .iter()
-                .map(|(t, weight)| (cell[0] + t * (cell[1] - cell[0]), weight * (cell[1] - cell[0])))
-            {
-                present.clear();
-                if (1..bins.z.len()).contains(&after) {
-                    let share = (z - bins.z[after - 1]) / (bins.z[after] - bins.z[after - 1]);
-                    let densities = bins
-                        .density
-                        .rows()
-                        .into_iter()
-                        .map(|n| n[after - 1] + share * (n[after] - n[after - 1]));
-                    present.extend(densities.enumerate().filter(|(_, n)| n.abs() > NEGLIGIBLE_DENSITY));
-                }
-                this.add_point(
-                    ((z + CROWDING).ln() - first) / (last - first) * (nodes - 1) as f64,
-                    z,
-                    dz,
-                    &present,
-                );
+            for (z, dz) in rule.iter().map(|(t, weight)| (start + t * width, weight * width)) {
+                find_present(bins, after, z, &mut present);
+                let position = ((z + CROWDING).ln() - first) / (last - first) * (nodes - 1) as f64;
+                this.add_point(position, z, dz, &present);
             }
         }
         this
@@ -191,6 +176,16 @@ impl LineOfSight {
             }
         }
         efficiency
+    }
+}
+
+/// Lists the bins that have galaxies at `z`, with their densities. `after` is their first node beyond it.
+fn find_present(bins: &RedshiftBins, after: usize, z: f64, present: &mut Vec<(usize, f64)>) {
+    present.clear();
+    if (1..bins.z.len()).contains(&after) {
+        let share = (z - bins.z[after - 1]) / (bins.z[after] - bins.z[after - 1]);
+        let densities = bins.density.outer_iter().map(|n| n[after - 1] + share * (n[after] - n[after - 1]));
+        present.extend(densities.enumerate().filter(|(_, n)| n.abs() > NEGLIGIBLE_DENSITY));
     }
 }
 

@@ -6,7 +6,7 @@ use lssflow_numerics::linalg::matmul_into;
 use lssflow_numerics::simd::*;
 use ndarray::{Array2, ArrayView2, s};
 
-use super::weights::pair;
+use super::weights::pair_row;
 use super::{Geometry, LineOfSight, Weights, row};
 
 /// These share one matrix product, over just the redshifts that any of them reaches.
@@ -78,20 +78,22 @@ impl LineOfSight {
         let mut sums = Array2::zeros((PAIRS_AT_ONCE, power.ncols()));
         let mut spectra = Array2::zeros((power.ncols(), pairs.len()));
         dispatch_lanes!(Level::new(), simd => {
-                   let factors = self.factors(simd, kernels, weights, geometry);
-                   for (block, pairs) in pairs.chunks(PAIRS_AT_ONCE).enumerate() {
-                       let nodes = fill(simd, &mut integrands, &factors, pairs, weights);
-        matmul_into(sums.view_mut(), integrands.slice(s![.., nodes.clone()]), power.slice(s![nodes, ..]));
-                       store_transposed(&sums, &mut spectra, block * PAIRS_AT_ONCE);
-                   }
-               });
+            let factors = self.factors(simd, kernels, weights, geometry);
+            for (block, pairs) in pairs.chunks(PAIRS_AT_ONCE).enumerate() {
+                let nodes = fill_integrands(simd, &mut integrands, &factors, pairs, weights);
+                let reached = integrands.slice(s![.., nodes.clone()]);
+                matmul_into(sums.view_mut(), reached, power.slice(s![nodes, ..]));
+                store_transposed(&sums, &mut spectra, block * PAIRS_AT_ONCE);
+            }
+        });
         spectra
     }
 }
 
-/// Gives each of `pairs` a row of `integrands`, over the nodes that it returns.
+/// Gives each of `pairs` a row of `integrands`, over the nodes that it returns, which may be none.
+/// The other entries keep what an earlier block left there.
 #[inline(always)]
-fn fill<S: Simd>(
+fn fill_integrands<S: Simd>(
     simd: S,
     integrands: &mut Array2<f64>,
     factors: &Factors<S>,
@@ -106,7 +108,7 @@ fn fill<S: Simd>(
         overlaps.filter(|overlap| !overlap.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
     let (reach, width) = (reach.unwrap_or_default(), integrands.ncols() / LANES);
     for (integrand, &(a, b)) in vectors_mut(integrands).chunks_exact_mut(width).zip(pairs) {
-        let both = row(&weights.double, pair([factors.supports[a].0, factors.supports[b].0]));
+        let both = row(&weights.double, pair_row([factors.supports[a].0, factors.supports[b].0]));
         let (a, b) =
             (&factors.vectors[a * width..][reach.clone()], &factors.vectors[b * width..][reach.clone()]);
         let nodes = integrand[reach.clone()].iter_mut().zip(&both.as_chunks().0[reach.clone()]);

@@ -20,8 +20,9 @@ pub struct Weights {
     pub(super) double: Array2<f64>,
 }
 
+/// The row of [`Weights::double`] for two bins, in either order.
 #[inline(always)]
-pub fn pair([i, j]: [usize; 2]) -> usize {
+pub fn pair_row([i, j]: [usize; 2]) -> usize {
     i.max(j) * (i.max(j) + 1) / 2 + i.min(j)
 }
 
@@ -40,7 +41,7 @@ impl Weights {
             sources,
             shares,
             single: Array2::zeros((bins, nodes)),
-            double: Array2::zeros((pair([bins, 0]), nodes)),
+            double: Array2::zeros((pair_row([bins, 0]), nodes)),
         }
     }
 
@@ -57,14 +58,14 @@ impl Weights {
 
     #[inline(always)]
     pub(crate) fn add_double(&mut self, bins: [usize; 2], first: usize, stencil: Stencil) {
-        add_stencil(&mut self.double, pair(bins), first, stencil);
+        add_stencil(&mut self.double, pair_row(bins), first, stencil);
     }
 
     /// These weights less `other`, which has a bin for each field.
     pub(crate) fn by_field_less(&self, other: &Self) -> Self {
         let (bins, own) = (&self.bin_of, |rows: &Array2<f64>| rows.select(Axis(0), &self.bin_of));
         let pairs: Vec<usize> =
-            (0..bins.len()).flat_map(|i| (0..=i).map(move |j| pair([bins[i], bins[j]]))).collect();
+            (0..bins.len()).flat_map(|i| (0..=i).map(move |j| pair_row([bins[i], bins[j]]))).collect();
         let sources = Array2::from_shape_fn(other.sources.dim(), |(field, interval)| {
             std::array::from_fn(|i| {
                 self.sources[[bins[field], interval]][i] - other.sources[[field, interval]][i]
@@ -88,7 +89,7 @@ impl Weights {
             scaled.shares.row_mut(i).mapv_inplace(|share| share * lensed);
             scaled.single.row_mut(i).mapv_inplace(|weight| weight * factor);
             (0..=i).for_each(|j| {
-                scaled.double.row_mut(pair([i, j])).mapv_inplace(|weight| weight * factor * clustered[j])
+                scaled.double.row_mut(pair_row([i, j])).mapv_inplace(|weight| weight * factor * clustered[j])
             });
         }
         scaled

@@ -34,12 +34,12 @@ pub fn matter_transfer(
     let mut transfer = Array2::zeros((ln_1pz.len(), wavenumbers.len()));
     for (batch, k) in wavenumbers.chunks(LANES).enumerate() {
         dispatch_lanes!(Level::new(), simd => {
-        let mut evolution = Evolution::start(simd, &timeline, k, precision);
-        for (row, &ln_1pz) in ln_1pz.iter().enumerate().rev() {
-            evolution.advance_to(-ln_1pz);
-            let contrast = evolution.modes.matter_contrast(&timeline.at(-ln_1pz), &evolution.y);
-            (0..k.len()).for_each(|i| transfer[[row, batch * LANES + i]] = contrast[i]);
-        }
+            let mut evolution = Evolution::start(simd, &timeline, k, precision);
+            for (row, &ln_1pz) in ln_1pz.iter().enumerate().rev() {
+                evolution.advance_to(-ln_1pz);
+                let contrast = evolution.modes.matter_contrast(&timeline.at(-ln_1pz), &evolution.y);
+                (0..k.len()).for_each(|i| transfer[[row, batch * LANES + i]] = contrast[i]);
+            }
         });
     }
     transfer
