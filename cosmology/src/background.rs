@@ -52,6 +52,11 @@ impl Densities {
     }
 }
 
+/// a² ρ of the dark energy over its value today, with ρ ∝ a^(−3 (1 + w0 + wa)) exp(−3 wa (1 − a)).
+pub(crate) fn dark_energy_evolution(w0: f64, wa: f64, ln_a: f64, a: f64) -> f64 {
+    (-(1.0 + 3.0 * (w0 + wa)) * ln_a - 3.0 * wa * (1.0 - a)).exp()
+}
+
 #[derive(Clone, Debug)]
 pub struct Background {
     pub universe: Universe,
@@ -81,7 +86,7 @@ impl Background {
             dark_energy: 0.0,
             w: universe.w0,
         };
-        today.dark_energy = unit * (universe.h0 / 100.0).powi(2) - today.total();
+        today.dark_energy = unit * universe.little_h().powi(2) - today.total();
         Self { universe: *universe, neutrino_mass, today }
     }
 
@@ -98,8 +103,7 @@ impl Background {
             massive_neutrino: unit * density,
             massive_neutrino_pressure: unit * pressure,
             massive_neutrino_unit: unit,
-            // ρ ∝ a^(−3 (1 + w0 + wa)) exp(−3 wa (1 − a))
-            dark_energy: today.dark_energy * (-(1.0 + 3.0 * (w0 + wa)) * ln_a - 3.0 * wa * (1.0 - a)).exp(),
+            dark_energy: today.dark_energy * dark_energy_evolution(w0, wa, ln_a, a),
             w: w0 + wa * (1.0 - a),
         }
     }

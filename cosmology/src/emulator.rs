@@ -104,10 +104,9 @@ impl Domain {
                 .ok_or_else(|| outside(parameter, format!("{low} to {high}")))
         });
         let mut coordinates: Vec<f64> = coordinates.collect::<Result<_>>()?;
-        let others = self.fixed.0.iter().map(|(&parameter, &value)| (parameter, value));
-        if let Some((parameter, value)) = others
-            .into_iter()
-            .find(|&(parameter, value)| (value_of(parameter) - value).abs() > 1e-12 * value.abs())
+        let mut fixed = self.fixed.0.iter().map(|(&parameter, &value)| (parameter, value));
+        if let Some((parameter, value)) =
+            fixed.find(|&(parameter, value)| (value_of(parameter) - value).abs() > 1e-12 * value.abs())
         {
             return Err(outside(parameter, format!("{value} only")));
         }

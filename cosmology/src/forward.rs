@@ -143,7 +143,7 @@ impl ForwardModel {
                 let neutrinos =
                     background.neutrino_fraction() / transfer.densities(&self.grid, background, 0.0).1;
                 halofit.variance(
-                    Today { h: background.universe.h0 / 100.0, neutrinos },
+                    Today { h: background.universe.little_h(), neutrinos },
                     linear,
                     contents,
                     mesh,

@@ -2,7 +2,7 @@
 
 use lssflow_numerics::interpolate::Table;
 
-use crate::background::Background;
+use crate::background::{Background, dark_energy_evolution};
 
 const STEPS: usize = 64;
 
@@ -97,8 +97,7 @@ impl LateUniverse {
     /// ℋ²/H0² and Ω_m.
     pub fn at(&self, ln_a: f64) -> [f64; 2] {
         let a = ln_a.exp();
-        let dark_energy = (1.0 - self.omega_m)
-            * (-(1.0 + 3.0 * (self.w0 + self.wa)) * ln_a - 3.0 * self.wa * (1.0 - a)).exp();
+        let dark_energy = (1.0 - self.omega_m) * dark_energy_evolution(self.w0, self.wa, ln_a, a);
         let total = self.omega_m / a + dark_energy;
         [total, self.omega_m / (a * total)]
     }

@@ -41,12 +41,17 @@ impl Universe {
         Ok(Self { omega_cdm: given(MatterShare).map_or_else(|| point.get(OmegaCdm), rest)?, ..without_cdm })
     }
 
+    /// H0 over 100 km/s/Mpc.
+    pub fn little_h(&self) -> f64 {
+        self.h0 / 100.0
+    }
+
     /// The value of a parameter of either basis, if it shapes the transfer function.
     pub fn value(&self, parameter: Parameter) -> Option<f64> {
         Some(match parameter {
             Parameter::MatterShare => Background::new(self).omega_m(),
-            Parameter::BaryonShare => self.omega_b / (self.h0 / 100.0).powi(2),
-            Parameter::LittleH => self.h0 / 100.0,
+            Parameter::BaryonShare => self.omega_b / self.little_h().powi(2),
+            Parameter::LittleH => self.little_h(),
             Parameter::H0 => self.h0,
             Parameter::OmegaB => self.omega_b,
             Parameter::OmegaCdm => self.omega_cdm,

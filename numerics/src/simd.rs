@@ -54,6 +54,18 @@ pub fn vectors_mut<D: Dimension>(values: &mut Array<f64, D>) -> &mut [[f64; LANE
     values.as_slice_mut().expect("standard layout").as_chunks_mut().0
 }
 
+/// Adds to `sums` each row times its weight.
+pub fn add_weighted<'a>(sums: &mut [f64], rows: impl Iterator<Item = (&'a [f64], f64)>) {
+    dispatch(
+        #[inline(always)]
+        || {
+            for (row, weight) in rows {
+                sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += weight * value);
+            }
+        },
+    );
+}
+
 pub fn all_finite(values: &[f64]) -> bool {
     dispatch(
         #[inline(always)]

@@ -3,7 +3,7 @@
 
 use std::f64::consts::PI;
 
-use lssflow_numerics::simd::{LANES, dispatch};
+use lssflow_numerics::simd::{LANES, add_weighted};
 use ndarray::{Array2, Axis, s};
 
 use super::grids::{Ramp, local_weights};
@@ -12,7 +12,6 @@ use super::sight::{Sight, Stretch, differentiated};
 use super::{FIRST_MULTIPOLE, Spectra, bessel};
 use crate::background::Background;
 use crate::constants::{CMB_TEMPERATURE, PIVOT_WAVENUMBER};
-
 use crate::perturbations::last_scattering::{self, SOURCES};
 use crate::perturbations::timeline::Timeline;
 use crate::precision::SolverPrecision;
@@ -84,17 +83,7 @@ pub fn solve(Shape { universe, n_s, tau }: &Shape, ell_max: usize, precision: &S
             let (first, weights) = local_weights::<ORDER>(&solved, phases[index]);
             let sources = sources.as_flattened_mut();
             sources.fill(0.0);
-            dispatch(
-                #[inline(always)]
-                || {
-                    for (mode, weight) in modes[first..].iter().zip(weights) {
-                        sources
-                            .iter_mut()
-                            .zip(mode.as_flattened())
-                            .for_each(|(sum, value)| *sum += weight * value);
-                    }
-                },
-            );
+            add_weighted(sources, modes[first..].iter().map(|mode| mode.as_flattened()).zip(weights));
         })
     };
     let mut sums = Array2::<f64>::zeros((multipoles.len(), 3));
@@ -114,7 +103,11 @@ pub fn solve(Shape { universe, n_s, tau }: &Shape, ell_max: usize, precision: &S
             }
         }
     }
+    at_every_multipole(sums, &multipoles, ell_max)
+}
 
+/// `sums` is [multipole, spectrum] at `multipoles`, and lacks its units and E's factor in ℓ.
+fn at_every_multipole(mut sums: Array2<f64>, multipoles: &[usize], ell_max: usize) -> Spectra {
     // ℓ (ℓ + 1) C_ℓ is what varies slowly.
     let (nodes, flat) =
         (Vec::from_iter(multipoles.iter().map(|&ell| ell as f64)), |ell: f64| ell * (ell + 1.0));

@@ -93,7 +93,7 @@ fn squared_top_hat(y: f64) -> [f64; 2] {
 
 /// Ω_m h²
 pub fn physical_matter(background: &Background) -> f64 {
-    background.omega_m() * (background.universe.h0 / 100.0).powi(2)
+    background.omega_m() * background.universe.little_h().powi(2)
 }
 
 /// Δ² of baryons and cold dark matter, by the growth rates of Eisenstein & Hu (1999, Eqs. 11–14)

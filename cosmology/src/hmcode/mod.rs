@@ -243,7 +243,7 @@ impl HmCode {
         linear: &LinearPower,
         feedback: Option<Feedback>,
     ) -> Array2<f64> {
-        let (h, omega_m) = (background.universe.h0 / 100.0, background.omega_m());
+        let (h, omega_m) = (background.universe.little_h(), background.omega_m());
         let universe = LateUniverse { omega_m, w0: background.universe.w0, wa: background.universe.wa };
         let history = History {
             growth: Growth::without_radiation(&universe),

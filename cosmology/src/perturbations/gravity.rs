@@ -122,7 +122,7 @@ impl<S: Simd> Modes<'_, S> {
         const FASTEST_RELAXATION: f64 = 20.0;
         let (d, hubble, gamma, inverse_k2) =
             (&now.densities, now.hubble, y[DARK_ENERGY], self.inverse_k_squared);
-        let inertia = d.dark_energy * (1.0 + d.w);
+        let inertia = d.dark_inertia();
         if inertia == 0.0 && gamma[0] == 0.0 {
             return (Stress { density: self.zero, momentum: self.zero }, self.zero);
         }

@@ -8,9 +8,10 @@ use std::sync::{LazyLock, OnceLock};
 use lssflow_numerics::axis::Axis;
 use lssflow_numerics::linspace;
 
+use super::Beyond;
 use super::fluid::{Decay, Expansion, WAVENUMBERS};
 use super::haloes::HaloModel;
-use super::{Beyond, Surface, blend};
+use super::surface::{Surface, blend};
 use crate::Result;
 use crate::background::Background;
 use crate::parameters::{Parameter, Point, Universe};

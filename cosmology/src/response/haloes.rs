@@ -111,7 +111,7 @@ fn fates() -> Table<2> {
 
 impl HaloModel {
     pub fn new(universe: &Universe, primordial: Primordial, expansion: &Expansion) -> Self {
-        let (grid, h) = (PowerGrid::new(1.0, &Default::default()), universe.h0 / 100.0);
+        let (grid, h) = (PowerGrid::new(1.0, &Default::default()), universe.little_h());
         let transfer =
             NativeSolver::default().transfer(&universe.point(), &grid).expect("a physical universe");
         let power = LinearPower::new(&grid, universe, &transfer, primordial);

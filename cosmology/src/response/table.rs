@@ -3,7 +3,7 @@
 use lssflow_numerics::axis::Axis;
 use ndarray::ArrayD;
 
-use super::blend;
+use super::surface::blend;
 use crate::parameters::{Parameter, Point};
 use crate::{Error, Result};
 
