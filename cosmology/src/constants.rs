@@ -18,6 +18,8 @@ pub const MEGAPARSEC: f64 = 3.085_677_581_49e22;
 pub const HUBBLE_UNIT: f64 = 1e5 / SPEED_OF_LIGHT;
 /// The mass density at Ω h² = 1, in kg/m³.
 pub const DENSITY_UNIT: f64 = 3.0 * (1e5 / MEGAPARSEC) * (1e5 / MEGAPARSEC) / (8.0 * PI * GRAVITATION);
+/// The same in M☉/Mpc³.
+pub const CRITICAL_DENSITY: f64 = 2.775_366e11;
 
 /// In K.
 pub const CMB_TEMPERATURE: f64 = 2.7255;

@@ -12,8 +12,9 @@ use lssflow_numerics::simd::{dispatch, exp};
 
 use super::fluid::{Contrasts, Decay, Expansion, LARGE_SCALES, MODES, Moment, WAVENUMBERS};
 use crate::background::Background;
+use crate::constants::CRITICAL_DENSITY;
+use crate::hmcode::haloes::sheth_tormen;
 use crate::hmcode::profile::NFW;
-use crate::hmcode::{CRITICAL_DENSITY, sheth_tormen};
 use crate::parameters::Universe;
 use crate::power::{LinearPower, PowerGrid, Primordial};
 use crate::solver::{NativeSolver, Solver};
@@ -109,6 +110,35 @@ fn fates() -> Table<2> {
     Table::new(FIRST, 0.05, (0..200).map(row).collect())
 }
 
+impl Epoch {
+    /// `density` is that of matter today, in M☉/Mpc³.
+    fn new(moment: Moment, ln_sigmas: [f64; MASSES], linear: Spectrum, density: f64, h: f64) -> Self {
+        let (a, dark) = (moment.ln_a.exp(), 1.0 - moment.matter);
+        // Bryan & Norman 1998, over the mean density.
+        let overdensity = (18.0 * PI * PI - 82.0 * dark - 39.0 * dark * dark) / moment.matter;
+        let mut total = linear;
+        let haloes = shares(&ln_sigmas).into_iter().enumerate().map(|(i, share)| {
+            let (mass, virial_radius) =
+                (4.0 * PI / 3.0 * density * radius(i).powi(3), radius(i) / overdensity.cbrt());
+            // Duffy et al. 2008, and the bias of Sheth & Tormen 1999.
+            let concentration = 7.85 * (mass * h / 2e12).powf(-0.081) * a.powf(0.71);
+            let square = 0.707 * (THRESHOLD / ln_sigmas[i].exp()).powi(2);
+            let bias = 1.0 + (square - 1.0 + 0.6 / (1.0 + square.powf(0.3))) / THRESHOLD;
+            let window = window(virial_radius.ln(), concentration);
+            add_haloes(&mut total, i, share, &window);
+            let dispersion = (0.5 * GRAVITATION * mass / (virial_radius * a)).sqrt();
+            Halo {
+                ln_virial_radius: virial_radius.ln(),
+                concentration,
+                dispersion,
+                window,
+                biased_share: share * bias,
+            }
+        });
+        Self { haloes: haloes.collect(), moment, ln_sigmas, linear, total }
+    }
+}
+
 impl HaloModel {
     pub fn new(universe: &Universe, primordial: Primordial, expansion: &Expansion) -> Self {
         let (grid, h) = (PowerGrid::new(1.0, &Default::default()), universe.little_h());
@@ -123,31 +153,10 @@ impl HaloModel {
         let density = CRITICAL_DENSITY * Background::new(universe).omega_m() * h * h;
 
         let epoch = |(&moment, growth): (&Moment, &f64)| {
-            let (growth, a, dark) = (growth / expansion.growth[0], moment.ln_a.exp(), 1.0 - moment.matter);
+            let growth = growth / expansion.growth[0];
             let (ln_sigmas, linear) =
                 (ln_sigmas.map(|ln| ln + growth.ln()), today.map(|power| power * growth * growth));
-            // Bryan & Norman 1998, over the mean density.
-            let overdensity = (18.0 * PI * PI - 82.0 * dark - 39.0 * dark * dark) / moment.matter;
-            let mut total = linear;
-            let haloes = shares(&ln_sigmas).into_iter().enumerate().map(|(i, share)| {
-                let (mass, virial_radius) =
-                    (4.0 * PI / 3.0 * density * radius(i).powi(3), radius(i) / overdensity.cbrt());
-                // Duffy et al. 2008, and the bias of Sheth & Tormen 1999.
-                let concentration = 7.85 * (mass * h / 2e12).powf(-0.081) * a.powf(0.71);
-                let square = 0.707 * (THRESHOLD / ln_sigmas[i].exp()).powi(2);
-                let bias = 1.0 + (square - 1.0 + 0.6 / (1.0 + square.powf(0.3))) / THRESHOLD;
-                let window = window(virial_radius.ln(), concentration);
-                add_haloes(&mut total, i, share, &window);
-                let dispersion = (0.5 * GRAVITATION * mass / (virial_radius * a)).sqrt();
-                Halo {
-                    ln_virial_radius: virial_radius.ln(),
-                    concentration,
-                    dispersion,
-                    window,
-                    biased_share: share * bias,
-                }
-            });
-            Epoch { haloes: haloes.collect(), moment, ln_sigmas, linear, total }
+            Epoch::new(moment, ln_sigmas, linear, density, h)
         };
         let variance_shares = (0..MASSES).map(|mass| {
             // A Gaussian stands in for the top hat, whose ringing these wavenumbers cannot follow.
