@@ -48,8 +48,9 @@ pub struct ForwardModel {
     windows: Option<Windows>,
     /// Every distinct bin.
     bins: RedshiftBins,
-    /// The lens bins' centres, and the steps between them.
-    bias_nodes: [Vec<f64>; 2],
+    lens_centres: Vec<f64>,
+    /// Where one lens bin's bias gives way to the next.
+    lens_steps: Vec<f64>,
     bias_rule: GalaxyBias,
     /// On the redshift nodes.
     luminosity: Option<Vec<f64>>,
@@ -78,9 +79,8 @@ impl ForwardModel {
         Ok(Self {
             pairs: layout.pairs(),
             windows: windows.cloned(),
-            bias_nodes: lenses
-                .map(|lenses| [lenses.centres.clone(), lenses.steps.clone()])
-                .unwrap_or_default(),
+            lens_centres: lenses.map(|lenses| lenses.centres.clone()).unwrap_or_default(),
+            lens_steps: lenses.map(|lenses| lenses.steps.clone()).unwrap_or_default(),
             bias_rule: model.galaxy_bias,
             luminosity: model.luminosity.as_ref().map(|table| table.at(&sight.z)).transpose()?,
             spin_prefactor: model.spin_prefactor,
@@ -196,13 +196,29 @@ impl ForwardModel {
         let movements: Vec<Movement> = movements.collect::<Result<_>>()?;
         let steps = has_steps.then_some(Steps {
             first_field: self.layout.source_bins,
-            edges: &self.bias_nodes[1],
+            edges: &self.lens_steps,
             biases,
         });
         let is_moved = has_steps || movements.iter().any(|&movement| movement != Movement::NONE);
         Ok(is_moved.then(|| {
             self.mover.get_or_init(|| Mover::new(&self.sight, &self.bins)).weights(&movements, steps)
         }))
+    }
+
+    /// ln D(z) on the redshift nodes.
+    fn ln_growth(&self, linear: &LinearPower) -> Array1<f64> {
+        let large_scale = linear.ln_variance(GROWTH_WAVENUMBER);
+        self.redshift_weights.dot(&(0.5 * (&large_scale - large_scale[0])))
+    }
+
+    /// √((ℓ + 2)!/(ℓ − 2)!)/(ℓ + ½)² for each shear field of a pair.
+    fn apply_spin_prefactor(&self, spectra: &mut Array2<f64>, ell: &[f64]) {
+        for (mut spectra, ell) in spectra.rows_mut().into_iter().zip(ell) {
+            let factor =
+                ((ell - 1.0).max(0.0) * ell * (ell + 1.0) * (ell + 2.0)).sqrt() / (ell + 0.5).powi(2);
+            let of = |field: usize| if field < self.layout.source_bins { factor } else { 1.0 };
+            spectra.iter_mut().zip(&self.pairs).for_each(|(value, &(a, b))| *value *= of(a) * of(b));
+        }
     }
 
     /// `transfer` comes from a [`crate::solver::Solver`], for the point's universe on this grid.
@@ -226,8 +242,6 @@ impl ForwardModel {
             power *= &response.at(point, &background)?.on(&mesh)?;
         }
 
-        let large_scale = linear.ln_variance(GROWTH_WAVENUMBER);
-        let ln_growth = self.redshift_weights.dot(&(0.5 * (&large_scale - large_scale[0])));
         let biases: Vec<f64> =
             (1..=self.layout.lens_bins).map(|bin| point.get(Parameter::Bias(bin))).collect::<Result<_>>()?;
         let moved = self.moved_weights(point, &biases)?;
@@ -237,15 +251,12 @@ impl ForwardModel {
         };
         let efficiency = self.sight.lensing_efficiency(weights, &geometry.distance, is_lensed);
         let tracers = Tracers::new(point, (&background, omega_m), &self.sight.z, &geometry, efficiency);
-        let mut kernels = tracers.shear(sources, ln_growth, self.luminosity.as_deref())?;
-        kernels.extend(tracers.positions(sources, self.bias_rule, &self.bias_nodes[0], &biases)?);
+        let mut kernels = tracers.shear(sources, self.ln_growth(&linear), self.luminosity.as_deref())?;
+        kernels.extend(tracers.positions(sources, self.bias_rule, &self.lens_centres, &biases)?);
 
         let mut spectra = self.sight.spectra(weights, &geometry, &kernels, &self.pairs, power.view());
-        for (mut spectra, ell) in spectra.rows_mut().into_iter().zip(ell).filter(|_| self.spin_prefactor) {
-            let factor =
-                ((ell - 1.0).max(0.0) * ell * (ell + 1.0) * (ell + 2.0)).sqrt() / (ell + 0.5).powi(2);
-            let of = |field: usize| if field < sources { factor } else { 1.0 };
-            spectra.iter_mut().zip(&self.pairs).for_each(|(value, &(a, b))| *value *= of(a) * of(b));
+        if self.spin_prefactor {
+            self.apply_spin_prefactor(&mut spectra, ell);
         }
         if let Some(windows) = &self.windows {
             spectra = windows.apply(spectra.view());

@@ -28,7 +28,6 @@ pub mod power;
 pub mod precision;
 pub mod recombination;
 pub mod redshifts;
-mod reionisation;
 pub mod response;
 pub mod solver;
 pub mod survey;

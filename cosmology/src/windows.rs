@@ -32,19 +32,25 @@ pub struct Windows {
     spans: Array2<Range<usize>>,
 }
 
+/// All that any window names, in rising order.
+fn distinct_multipoles(spectra: &[Vec<Band>]) -> Vec<f64> {
+    let mut nodes: Vec<f64> = Vec::new();
+    for band in spectra.iter().flatten() {
+        nodes.extend(band.window.iter().map(|point| point.0));
+        if nodes.len() > 100_000 {
+            nodes.sort_by(f64::total_cmp);
+            nodes.dedup();
+        }
+    }
+    nodes.sort_by(f64::total_cmp);
+    nodes.dedup();
+    nodes
+}
+
 impl Windows {
     /// `spectra` is in the order of the data vector, and has at least one band.
     pub fn from_bands(spectra: &[Vec<Band>]) -> Self {
-        let mut nodes: Vec<f64> = Vec::new();
-        for band in spectra.iter().flatten() {
-            nodes.extend(band.window.iter().map(|point| point.0));
-            if nodes.len() > 100_000 {
-                nodes.sort_by(f64::total_cmp);
-                nodes.dedup();
-            }
-        }
-        nodes.sort_by(f64::total_cmp);
-        nodes.dedup();
+        let mut nodes = distinct_multipoles(spectra);
         let [first, last] = [nodes[0], nodes[nodes.len() - 1]].map(|ell| (ell + OFFSET).ln());
         let count = ((last - first) / STEP).ceil() as usize + 4;
         let is_exact = nodes.len() <= count;

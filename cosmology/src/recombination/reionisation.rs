@@ -11,7 +11,7 @@ const HELIUM_STEP: [f64; 2] = [3.5, 0.4];
 const REDSHIFTS: [f64; 2] = [0.0, 120.0];
 
 #[derive(Clone, Copy)]
-pub(crate) struct Reionisation {
+pub struct Reionisation {
     redshift: f64,
     /// n_He / n_H.
     helium: f64,
