@@ -22,6 +22,7 @@ const LN_FLOOR: f64 = -14.0;
 const LN_WIDTH_RANGE: [f64; 2] = [-7.0, 3.0];
 /// Components with less weight do not shape a grid.
 const FAINT: f64 = 1e-3;
+/// The fewest and the most along each axis of a grid, for one quantity and for a pair.
 const NODES: [[usize; 2]; 2] = [[129, 4097], [81, 321]];
 /// A Fibonacci lattice of this many points, with this stride, samples each component.
 const LATTICE: [usize; 2] = [89, 55];
@@ -75,7 +76,7 @@ fn factor(u: f64, [low, high]: [f64; 2], means: &Each, ln_widths: &Each) -> [Eac
 
 /// ln Σ exp, and each term's share.
 #[inline(always)]
-fn soften(terms: &Each) -> (f64, Each) {
+fn softmax(terms: &Each) -> (f64, Each) {
     let peak = terms.iter().copied().fold(f64::MIN, f64::max);
     let shares = each(
         #[inline(always)]
@@ -108,7 +109,7 @@ impl Mixture {
     pub fn new(centre: [f64; 2], lower: [f64; 3], outputs: &[f32]) -> Self {
         let mut rows = [[0.0; COMPONENTS]; 6];
         rows.as_flattened_mut().iter_mut().zip(outputs).for_each(|(wide, &value)| *wide = f64::from(value));
-        let (ln_sum, weights) = soften(&rows[0]);
+        let (ln_sum, weights) = softmax(&rows[0]);
         let limited = |row: &Each| {
             each(
                 #[inline(always)]
@@ -156,7 +157,7 @@ impl Mixture {
             second = factor(v, walls, &means, &self.ln_widths[1]);
             volume *= 0.5 * TAU.sqrt() * self.lower[2];
         }
-        let (ln_sum, shares) = soften(&each(
+        let (ln_sum, shares) = softmax(&each(
             #[inline(always)]
             |k| self.ln_weights[k] + first[0][k] + second[0][k],
         ));

@@ -7,7 +7,7 @@ mod guess;
 mod head;
 mod learned;
 mod mixture;
-mod mixtures;
+mod mixture_network;
 mod mlp;
 mod model;
 mod posterior;
@@ -27,7 +27,7 @@ use crate::Error;
 use guess::{Guess, LinearGuess, Scales, ScoreGuess};
 use head::Head;
 use learned::LearnedSummary;
-use mixtures::Mixtures;
+use mixture_network::MixtureNetwork;
 use model::Model;
 pub use posterior::Posteriors;
 use ratios::Ratios;
@@ -71,6 +71,7 @@ impl Architecture {
     fn score(&self, ScoreShape { components, terms, slant, warps }: &ScoreShape) -> ScoreSummary {
         ScoreSummary::new(self.parameters, self.ranges.len(), *components, terms, (*slant, warps.clone()))
     }
+
     /// [row, quantity] in the user's units → [quantity, row] in [−1, 1].
     fn scale(&self, quantities: ArrayView2<f64>) -> Array2<f64> {
         Array2::from_shape_fn((self.ranges.len(), quantities.nrows()), |(quantity, row)| {
@@ -106,7 +107,7 @@ impl Estimator {
     fn new(architecture: Architecture, seed: u64) -> Self {
         let (quantities, parameters) = (architecture.ranges.len(), architecture.parameters);
         let mixtures = |guess: Box<dyn Guess>| Self {
-            model: Box::new(Mixtures::new(guess, &architecture, seed)),
+            model: Box::new(MixtureNetwork::new(guess, &architecture, seed)),
             architecture: architecture.clone(),
         };
         let summary: Box<dyn Summary> = match &architecture.summary {

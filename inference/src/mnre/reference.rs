@@ -15,16 +15,16 @@ pub enum Reference {
 
 /// A Gaussian core with a broad tail, in whitened coordinates. The tail keeps the ratio of guess to
 /// reference bounded, so a rare bad summary cannot drag the network where no contrast falls.
-struct Mixture {
+struct CoreAndTail {
     core_width: f64,
     tail_share: f64,
 }
 
 const TAIL_WIDTH: f64 = 6.0;
-const GUESS: Mixture = Mixture { core_width: 1.0, tail_share: 2e-4 };
-const CONTRAST: Mixture = Mixture { core_width: 1.3, tail_share: 0.1 };
+const GUESS: CoreAndTail = CoreAndTail { core_width: 1.0, tail_share: 2e-4 };
+const CONTRAST: CoreAndTail = CoreAndTail { core_width: 1.3, tail_share: 0.1 };
 
-impl Mixture {
+impl CoreAndTail {
     /// The density at |u|² = `square`, over that of the tail's Gaussian.
     #[inline(always)]
     fn over_tail(&self, square: f64, dimensions: usize) -> f64 {

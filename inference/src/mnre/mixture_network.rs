@@ -28,7 +28,7 @@ struct Head {
     outputs: std::ops::Range<usize>,
 }
 
-pub struct Mixtures {
+pub struct MixtureNetwork {
     guess: Box<dyn Guess>,
     heads: Vec<Head>,
     learner: Mlp,
@@ -40,7 +40,7 @@ pub struct Mixtures {
     optimiser: Adam,
 }
 
-impl Mixtures {
+impl MixtureNetwork {
     pub fn new(guess: Box<dyn Guess>, architecture: &Architecture, seed: u64) -> Self {
         let mut end = 0;
         let heads = architecture.heads.iter().map(|quantities| {
@@ -49,7 +49,6 @@ impl Mixtures {
             Head { quantities: own, outputs: end - outputs(quantities.len())..end }
         });
         let (heads, mut stream): (Vec<Head>, _) = (heads.collect(), Stream::new(seed, "mixture weights", 0));
-
         let mut network =
             Mlp::new([&[guess.inputs()], &architecture.hidden[..], &[end]].concat(), 0.05, &mut stream);
         // The components start apart, and together about as wide as the guess.
@@ -93,6 +92,15 @@ impl Mixtures {
         self.heads.last().map_or(0, |head| head.outputs.end)
     }
 
+    /// Each output that is a ln width, and its quantity.
+    fn ln_width_outputs(&self) -> Vec<(usize, usize)> {
+        let outputs = self.heads.iter().flat_map(|head| {
+            head.outputs.clone().enumerate().map(|(own, output)| (own / COMPONENTS, output, head.quantities))
+        });
+        let widths = outputs.filter(|&(row, ..)| ROWS[row] == Row::LnWidth);
+        widths.map(|(row, output, own)| (output, own[row / 3])).collect()
+    }
+
     /// The heads' mean loss, summed over `rows`. Leaves its gradient by the outputs in `by_output`.
     fn loss(
         &self,
@@ -126,7 +134,7 @@ impl Mixtures {
     }
 }
 
-impl Model for Mixtures {
+impl Model for MixtureNetwork {
     fn features(&self, data: ArrayView2<f32>) -> Array2<f32> {
         self.guess.features(data)
     }
@@ -165,15 +173,7 @@ impl Model for Mixtures {
     /// A network is too sure of itself on data that it has not seen, so these also set a factor on each quantity's widths.
     fn validate(&mut self, examples: &mut [Examples]) -> f64 {
         let (width, quantities) = (self.outputs(), self.widenings.len());
-        let outputs = self.heads.iter().flat_map(|head| {
-            head.outputs.clone().enumerate().map(|(own, output)| (own / COMPONENTS, output, head.quantities))
-        });
-        // Each output that is a ln width, and its quantity.
-        let widths = Vec::from_iter(
-            outputs
-                .filter(|&(row, ..)| ROWS[row] == Row::LnWidth)
-                .map(|(row, output, own)| (output, own[row / 3])),
-        );
+        let widths = self.ln_width_outputs();
         self.network.clone_from(&self.mean);
         let first_bias = self.network.weights.len() - width;
         widths.iter().for_each(|&(output, quantity)| {
