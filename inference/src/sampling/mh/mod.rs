@@ -1,21 +1,24 @@
 //! Metropolis–Hastings with several chains. The proposal is learned in a warm-up that is thrown
 //! away, and is frozen for every kept sample.
 
+mod chain;
 mod diagnostics;
+mod guess;
 mod start;
 mod walk;
 
 use lssflow_numerics::linalg::cholesky;
-use ndarray::{Array1, Array2, Axis};
+use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kernel::Kernel;
 use super::map::Map;
-use super::{Executor, FIRST_PARAMETER, LN_LIKELIHOOD, Samples, WEIGHT, table};
+use super::{Executor, LN_LIKELIHOOD, Samples, WEIGHT, table};
 use crate::Error;
-use crate::prior::PriorBox;
+use chain::Chain;
 use diagnostics::{Diagnostics, diagnose};
+pub use guess::Guess;
 use start::Start;
 use walk::Walk;
 
@@ -58,40 +61,6 @@ pub struct Settings {
     pub seed: u64,
 }
 
-/// Where the chains start, and their first proposal.
-#[derive(Clone, Debug)]
-pub struct Guess {
-    pub mean: Array1<f64>,
-    pub covariance: Array2<f64>,
-}
-
-impl Guess {
-    /// The prior's own mean and covariance.
-    pub fn of_prior(prior: &PriorBox) -> Self {
-        let variances: Array1<f64> =
-            prior.bounds.iter().map(|[low, high]| (high - low).powi(2) / 12.0).collect();
-        Self {
-            mean: prior.at(&vec![0.5; prior.bounds.len()]).into(),
-            covariance: Array2::from_diag(&variances),
-        }
-    }
-
-    /// Replaces what is known of the parameters at `indices`.
-    pub fn update(&mut self, indices: &[usize], known: &Self) {
-        for (a, &i) in indices.iter().enumerate() {
-            self.mean[i] = known.mean[a];
-            indices.iter().enumerate().for_each(|(b, &j)| self.covariance[[i, j]] = known.covariance[[a, b]]);
-        }
-    }
-
-    fn in_unit_cube(&self, prior: &PriorBox) -> Self {
-        let widths: Array1<f64> = prior.bounds.iter().map(|[low, high]| high - low).collect();
-        let lows: Array1<f64> = prior.bounds.iter().map(|[low, _]| *low).collect();
-        let mean = ((&self.mean - lows) / &widths).clamp(0.01, 0.99);
-        Self { mean, covariance: &self.covariance / &widths / widths.insert_axis(Axis(1)) }
-    }
-}
-
 /// One look at the chains.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Check {
@@ -110,39 +79,6 @@ pub struct Outcome {
     pub chains: Option<Vec<Samples>>,
     pub history: Vec<Check>,
     pub calls: usize,
-}
-
-/// Distinct states, each with the number of steps spent there.
-#[derive(Clone)]
-struct Chain {
-    rows: Vec<Vec<f64>>,
-    step_size: f64,
-}
-
-impl Chain {
-    fn len(&self) -> usize {
-        self.rows.iter().map(|row| row[WEIGHT] as usize).sum()
-    }
-
-    /// Forgets all but the last `steps` steps.
-    fn keep_last(&mut self, steps: usize) {
-        let mut surplus = self.len().saturating_sub(steps) as f64;
-        let last = self.rows.len() - 1;
-        for row in &mut self.rows {
-            let dropped = surplus.min(row[WEIGHT]);
-            (row[WEIGHT], surplus) = (row[WEIGHT] - dropped, surplus - dropped);
-        }
-        self.rows.drain(..self.rows.iter().position(|row| row[WEIGHT] > 0.0).unwrap_or(last));
-    }
-
-    /// The parameters at up to `most` evenly spaced steps.
-    fn thinned(&self, most: usize, dimensions: usize) -> Array2<f64> {
-        let states = self
-            .rows
-            .iter()
-            .flat_map(|row| std::iter::repeat_n(&row[FIRST_PARAMETER..][..dimensions], row[WEIGHT] as usize));
-        table(states.step_by(self.len().div_ceil(most)))
-    }
 }
 
 struct Sampler<'a, E> {
@@ -200,6 +136,16 @@ fn optimal_step(dimensions: usize) -> f64 {
     2.38 / (dimensions as f64).sqrt()
 }
 
+/// Along a map of the `thinned` chains, each [step, parameter].
+fn learned_kernel(thinned: &[Array2<f64>], effective_samples: f64) -> Kernel {
+    let pooled = table(thinned.iter().flat_map(|chain| chain.outer_iter().filter_map(|row| row.to_slice())));
+    // Thin directions, where curvature shows, mix faster than the worst one.
+    // But the wandering of a chain that has barely mixed would pass for curvature.
+    let trust = (effective_samples / (2 * pooled.ncols()) as f64).min(3.0);
+    let effective = (trust * effective_samples).min(pooled.nrows() as f64);
+    Kernel { map: Map::fit(pooled.view(), effective), autoregressive: true }
+}
+
 impl<E: Executor> Sampler<'_, E> {
     fn dimensions(&self) -> usize {
         self.kernel.map.dimensions()
@@ -214,13 +160,13 @@ impl<E: Executor> Sampler<'_, E> {
             if (self.taken + steps) * self.chains.len() > self.settings.max_steps {
                 return Ok(None);
             }
-            let walks = self.chains.iter().enumerate().map(|(index, Chain { rows, step_size })| {
+            let walks = self.chains.iter().enumerate().map(|(index, chain)| {
                 let address = (self.settings.seed, index, self.taken);
                 Walk {
                     kernel: &self.kernel,
-                    start: &rows[rows.len() - 1],
+                    start: chain.last(),
                     steps,
-                    step: *step_size,
+                    step: chain.step_size,
                     tune,
                     address,
                 }
@@ -258,7 +204,7 @@ impl<E: Executor> Sampler<'_, E> {
 
     /// A chain so far below the best that its place holds no posterior mass starts again from there.
     fn rescue_stragglers(&mut self) {
-        let height = |chain: &Chain| chain.rows[chain.rows.len() - 1][LN_LIKELIHOOD];
+        let height = |chain: &Chain| chain.last()[LN_LIKELIHOOD];
         let Some(best) = self.chains.iter().max_by(|a, b| height(a).total_cmp(&height(b))).cloned() else {
             return;
         };
@@ -291,14 +237,7 @@ impl<E: Executor> Sampler<'_, E> {
                 return Ok(true);
             }
             if learns && found.r_minus_1 < 10.0 && found.effective_samples > 2.0 * dimensions as f64 {
-                let pooled = table(
-                    thinned.iter().flat_map(|chain| chain.outer_iter().filter_map(|row| row.to_slice())),
-                );
-                // Thin directions, where curvature shows, mix faster than the worst one.
-                // But the wandering of a chain that has barely mixed would pass for curvature.
-                let trust = (found.effective_samples / (2 * dimensions) as f64).min(3.0);
-                let effective = (trust * found.effective_samples).min(pooled.nrows() as f64);
-                self.kernel = Kernel { map: Map::fit(pooled.view(), effective), autoregressive: true };
+                self.kernel = learned_kernel(&thinned, found.effective_samples);
                 self.chains.iter_mut().for_each(|chain| chain.step_size = step_size.min(1.0));
                 continue;
             }
@@ -313,6 +252,7 @@ impl<E: Executor> Sampler<'_, E> {
         Ok(false)
     }
 
+    /// Samples with the proposal frozen. Returns false if the limit came first.
     fn converge(&mut self) -> Result<bool, E::Error> {
         self.chains.iter_mut().for_each(|chain| chain.keep_last(0));
         let (settings, start, mut passes) = (self.settings, self.taken, 0);

@@ -9,6 +9,7 @@ mod draw;
 mod region;
 mod screen;
 mod walk;
+mod weigh;
 
 use lssflow_numerics::random::Stream;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use super::map::Map;
 use super::{Draws, Executor, FIRST_PARAMETER, LN_LIKELIHOOD, Samples, Task, WEIGHT, table};
 use draw::{Draw, Layers, Purpose};
 use region::{Cluster, Region, ln_total_volume};
-use walk::{Gait, Importance, Walks};
+use walk::{Gait, Walks};
 
 /// The share of the live points that outlives each round.
 const SURVIVORS: f64 = 0.75;
@@ -85,7 +86,15 @@ fn ln_sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
 
 struct Point {
     row: Vec<f64>,
+    /// The ln L above which it was drawn.
     birth: f64,
+}
+
+impl Point {
+    /// ln L
+    fn height(&self) -> f64 {
+        self.row[LN_LIKELIHOOD]
+    }
 }
 
 struct Sampler<'a, E> {
@@ -170,7 +179,7 @@ impl<E: Executor> Sampler<'_, E> {
     /// Tops up the live points by walks from some of them. Returns the new points a call.
     fn walk(&mut self, gait: Gait, expected: f64) -> Result<Option<f64>, E::Error> {
         let Settings { live_points, seed, .. } = *self.settings;
-        let (threshold, before) = (self.dead[self.dead.len() - 1].row[LN_LIKELIHOOD], self.outcome.calls);
+        let (threshold, before) = (self.dead[self.dead.len() - 1].height(), self.outcome.calls);
         let kernel = self.kernel(self.dead.iter().rev().take(3 * live_points), 2.0 * live_points as f64);
         let mut stream = Stream::new(seed, "nested starts", self.tasks);
         let starts: Vec<Vec<f64>> = (self.live.len()..live_points)
@@ -184,7 +193,6 @@ impl<E: Executor> Sampler<'_, E> {
         };
         let Some(walks) = self.run((groups.len(), calls), task)? else { return Ok(None) };
         self.gait = Some(gait.tuned(&walks, kernel.target_acceptance()));
-
         self.live
             .extend(walks.into_iter().flat_map(Draws::into_rows).map(|row| Point { row, birth: threshold }));
         Ok(Some(starts.len() as f64 / (self.outcome.calls - before).max(starts.len()) as f64))
@@ -217,37 +225,55 @@ impl<E: Executor> Sampler<'_, E> {
     fn kill_lowest(&mut self) {
         let shrinkage = 1.0 / self.live.len() as f64;
         let Some(mut point) = self.live.pop() else { return };
-        point.row[WEIGHT] = point.row[LN_LIKELIHOOD] + self.ln_volume + (-(-shrinkage).exp_m1()).ln();
+        point.row[WEIGHT] = point.height() + self.ln_volume + (-(-shrinkage).exp_m1()).ln();
         self.ln_evidence = ln_sum([self.ln_evidence, point.row[WEIGHT]].into_iter());
         self.ln_volume -= shrinkage;
         self.dead.push(point);
     }
 
-    fn climb(&mut self) -> Result<bool, E::Error> {
-        let (dimensions, mut expected) = (self.executor.prior().bounds.len(), 1.0);
+    /// Bounds the live points, which all lie above `threshold`.
+    fn add_bound(&mut self, threshold: f64) {
+        let dimensions = self.executor.prior().bounds.len();
         // The dead points of about this many e-folds shape each bound.
         let memory = self.settings.live_points * (dimensions / 4).clamp(1, 8);
+        let recent = self.live.iter().chain(self.dead.iter().rev().take(memory));
+        let cluster = Cluster {
+            points: recent.clone().map(|point| &point.row[FIRST_PARAMETER..][..dimensions]).collect(),
+            live: self.live.len(),
+        };
+        let last = &self.bounds[self.bounds.len() - 1].1;
+        // The last bound still holds, so keep it unless the new one is smaller.
+        let fitted = cluster.cover().filter(|fitted| ln_total_volume(fitted) < ln_total_volume(last));
+        let mut regions = fitted.unwrap_or_else(|| last.clone());
+        if let [only] = &mut regions[..] {
+            only.fit_screen(&cluster, recent.map(Point::height));
+        }
+        self.bounds.push((threshold, regions));
+    }
+
+    /// Returns false if the limit came first.
+    fn climb(&mut self) -> Result<bool, E::Error> {
+        let (dimensions, mut expected) = (self.executor.prior().bounds.len(), 1.0);
         self.executor.progress("climbing", 0.0)?;
         while let Some(efficiency) = self.replenish(expected)? {
-            self.live.sort_by(|a, b| b.row[LN_LIKELIHOOD].total_cmp(&a.row[LN_LIKELIHOOD]));
+            self.live.sort_by(|a, b| b.height().total_cmp(&a.height()));
             if self.dead.is_empty() {
                 // The share of the prior that is physical.
                 self.ln_volume = efficiency.ln();
             }
-            let height = |point: &Point| point.row[LN_LIKELIHOOD];
             let survivors = (SURVIVORS * self.settings.live_points as f64) as usize;
-            let (best, threshold) = (height(&self.live[0]), height(&self.live[survivors]));
-            while self.live.last().is_some_and(|point| height(point) <= threshold) {
+            let (best, threshold) = (self.live[0].height(), self.live[survivors].height());
+            while self.live.last().is_some_and(|point| point.height() <= threshold) {
                 self.kill_lowest();
             }
-            let (calls, regions) = (self.outcome.calls, self.bounds[self.bounds.len() - 1].1.clone());
+            let (calls, regions) = (self.outcome.calls, self.bounds[self.bounds.len() - 1].1.len());
             let Self { ln_volume, ln_evidence, .. } = *self;
             self.outcome.history.push(Round {
                 calls,
                 ln_volume,
                 ln_evidence,
                 efficiency,
-                regions: regions.len(),
+                regions,
                 walked: self.gait.is_some(),
             });
             let gap = best + ln_volume - ln_evidence - REMAINDER.ln();
@@ -260,115 +286,13 @@ impl<E: Executor> Sampler<'_, E> {
             )?;
 
             expected = efficiency;
-            if efficiency < WALK_BELOW
-                && regions.len() == 1
-                && self.dead.len() > 2 * self.settings.live_points
-            {
+            if efficiency < WALK_BELOW && regions == 1 && self.dead.len() > 2 * self.settings.live_points {
                 self.gait.get_or_insert(Gait::FIRST);
             }
-            if self.gait.is_some() {
-                continue;
+            if self.gait.is_none() {
+                self.add_bound(threshold);
             }
-            let recent = self.live.iter().chain(self.dead.iter().rev().take(memory));
-            let cluster = Cluster {
-                points: recent.clone().map(|point| &point.row[FIRST_PARAMETER..][..dimensions]).collect(),
-                live: self.live.len(),
-            };
-            // The last bound still holds, so keep it unless the new one is smaller.
-            let fitted = cluster.cover().filter(|fitted| ln_total_volume(fitted) < ln_total_volume(&regions));
-            let mut regions = fitted.unwrap_or(regions);
-            if let [only] = &mut regions[..] {
-                only.fit_screen(&cluster, recent.map(height));
-            }
-            self.bounds.push((threshold, regions));
         }
         Ok(false)
-    }
-
-    /// Ends the classic run. Its error is √(information / live points).
-    fn classic_evidence(&mut self) -> Evidence {
-        while !self.live.is_empty() {
-            self.kill_lowest();
-        }
-        let ln_evidence = self.ln_evidence;
-        let terms = self
-            .dead
-            .iter()
-            .map(|point| (point.row[WEIGHT] - ln_evidence).exp() * (point.row[LN_LIKELIHOOD] - ln_evidence));
-        let typical = 0.5 * (1.0 + SURVIVORS) * self.settings.live_points as f64;
-        Evidence { ln_evidence, error: (terms.sum::<f64>().max(0.0) / typical).sqrt() }
-    }
-
-    /// Fitted to the dead points, resampled to equal weights.
-    fn posterior_kernel(&self, ln_evidence: f64) -> Kernel {
-        let weights = self.dead.iter().map(|point| (point.row[WEIGHT] - ln_evidence).exp());
-        let (effective, mut total) =
-            (weights.clone().map(|weight| weight * weight).sum::<f64>().recip(), 0f64);
-        let resampled = self.dead.iter().zip(weights).flat_map(|(point, weight)| {
-            let before = total.round();
-            total += 2.0 * effective * weight;
-            std::iter::repeat_n(point, (total.round() - before) as usize)
-        });
-        self.kernel(resampled, effective)
-    }
-
-    fn weigh(&mut self) -> Result<Option<Finished>, E::Error> {
-        let classic = self.classic_evidence();
-        let (bounds, best) =
-            (std::mem::take(&mut self.bounds), self.dead[self.dead.len() - 1].row[LN_LIKELIHOOD]);
-        let tops = bounds.iter().skip(1).map(|(threshold, _)| *threshold).chain([best]);
-        let steps = bounds.iter().zip(tops).flat_map(|((bottom, regions), top)| {
-            regions.iter().map(move |region| (region, top + (-(bottom - top).exp_m1()).ln()))
-        });
-        let density = Layers::new(steps);
-        let kernel = self.gait.map(|_| self.posterior_kernel(classic.ln_evidence));
-
-        let (mut rows, mut attempts, mut effective, mut sums) = (Vec::new(), 0.0, 0.0, [0.0; 2]);
-        let (target, calls_before) = (self.settings.effective_samples as f64, self.outcome.calls);
-        while effective < target {
-            self.executor.progress("weighing", effective / target)?;
-            // Each batch adds a fifth, whatever the target, so a larger target replays the same tasks.
-            let calls =
-                (0.2 * (self.outcome.calls - calls_before) as f64).max(self.settings.live_points as f64);
-            let (split, seed) = (self.split(calls), self.settings.seed);
-            let draws = match &kernel {
-                Some(kernel) => {
-                    self.run(split, |_, index| Importance { kernel, draws: split.1, seed, index })
-                }
-                None => self.draw(&density, Purpose::Weigh, calls),
-            };
-            let Some(draws) = draws? else { return Ok(None) };
-            attempts += draws.iter().map(|draws| draws.extra).sum::<f64>();
-            for mut row in draws.into_iter().flat_map(Draws::into_rows) {
-                row[WEIGHT] = (row[WEIGHT] - classic.ln_evidence).exp();
-                sums = [sums[0] + row[WEIGHT], sums[1] + row[WEIGHT].powi(2)];
-                // Rows of negligible weight would only fill memory and files.
-                rows.extend(
-                    (row[WEIGHT] > 1e-5 * sums[0] * target.recip().min(1.0 / rows.len() as f64))
-                        .then_some(row),
-                );
-            }
-            effective = if sums[1] > 0.0 { sums[0].powi(2) / sums[1] } else { 0.0 };
-        }
-        let evidence = Evidence {
-            ln_evidence: classic.ln_evidence
-                + (sums[0] / attempts / self.executor.prior().allowed_share()).ln(),
-            error: (1.0 / effective - 1.0 / attempts).max(0.0).sqrt(),
-        };
-        rows.iter_mut().for_each(|row| row[WEIGHT] *= sums[0] / sums[1]);
-        self.dead
-            .iter_mut()
-            .for_each(|point| point.row[WEIGHT] = (point.row[WEIGHT] - classic.ln_evidence).exp());
-        Ok(Some(Finished {
-            samples: Samples::from_unit_rows(rows.iter().map(Vec::as_slice), self.executor.prior()),
-            effective_samples: effective,
-            evidence,
-            classic,
-            dead: Samples::from_unit_rows(
-                self.dead.iter().map(|point| &point.row[..]),
-                self.executor.prior(),
-            ),
-            births: self.dead.iter().map(|point| point.birth).collect(),
-        }))
     }
 }

@@ -129,7 +129,7 @@ pub struct Cluster<'a> {
     pub live: usize,
 }
 
-pub fn distance(a: &[f64], b: &[f64]) -> f64 {
+pub fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum()
 }
 
@@ -164,7 +164,7 @@ impl Cluster<'_> {
             *self
                 .points
                 .iter()
-                .max_by(|a, b| distance(a, from).total_cmp(&distance(b, from)))
+                .max_by(|a, b| squared_distance(a, from).total_cmp(&squared_distance(b, from)))
                 .expect("not empty")
         };
         let first = farthest(self.points[0]);
@@ -173,8 +173,9 @@ impl Cluster<'_> {
         for _ in 0..8 {
             halves = [(); 2].map(|()| Self { points: vec![], live: 0 });
             for (rank, &point) in self.points.iter().enumerate() {
-                let half =
-                    &mut halves[usize::from(distance(point, &centres[1]) < distance(point, &centres[0]))];
+                let half = &mut halves[usize::from(
+                    squared_distance(point, &centres[1]) < squared_distance(point, &centres[0]),
+                )];
                 half.points.push(point);
                 half.live += usize::from(rank < self.live);
             }

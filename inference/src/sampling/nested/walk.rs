@@ -66,7 +66,7 @@ impl Walks<'_> {
             }
             calls += 1;
             if let Some(row) = posterior.row(&x)?.filter(|row| row[LN_LIKELIHOOD] > self.threshold) {
-                travel += super::region::distance(&u, &proposal) / x.len() as f64;
+                travel += super::region::squared_distance(&u, &proposal) / x.len() as f64;
                 (current, u, moves) = (row, proposal, moves + 1);
             }
         }

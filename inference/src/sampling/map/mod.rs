@@ -4,21 +4,19 @@
 //! own: x_i = f_i(u_0 … u_{i−1}) + s_i u_i. The Jacobian is the constant Π s_i, so a density or a
 //! uniform region in u is just as simple in x.
 
+mod regression;
+
 use lssflow_numerics::linalg::{cholesky, invert_lower, matmul};
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis, s};
 use serde::Serialize;
+
+use regression::Features;
 
 /// Only this many parameters, those most tied to the others, may bend the map. Among many nuisance
 /// parameters, the widest are often those that matter least.
 const BENDING: usize = 20;
-/// How many of the first of their residuals may enter quadratic terms, and cubic ones.
-const QUADRATIC: usize = 16;
-const CUBIC: usize = 6;
 /// Residuals are clipped here inside curved terms, so those do not run away beyond the samples.
 const REACH: f64 = 5.0;
-/// A curved term must lower −2 ln (the fit's likelihood) by this. Chance seldom does.
-const MIN_GAIN: f64 = 13.0;
-const SMALLEST_SCALE: f64 = 1e-13;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Map {
@@ -135,123 +133,6 @@ fn widest_first(mut scatter: Array2<f64>) -> Vec<usize> {
         order.push(next);
     }
     order
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Term {
-    Constant,
-    Linear(usize),
-    Curved(Factors),
-}
-
-/// Every term that the next step may use, at each point.
-struct Features {
-    terms: Vec<Term>,
-    /// [term, point] and [term, term], with room for all terms to come.
-    values: Array2<f64>,
-    gram: Array2<f64>,
-    residuals: Vec<Array1<f64>>,
-    /// The steps whose residuals may enter curved terms.
-    bending: Vec<usize>,
-}
-
-/// The terms that residual `last` brings.
-fn terms_ending_in(last: usize, bending: &[usize]) -> Vec<Term> {
-    let partners =
-        |limit| 0..bending.iter().take(limit).position(|&step| step == last).map_or(0, |rank| rank + 1);
-    let quadratic = partners(QUADRATIC).map(|a| (bending[a], last, None));
-    let cubic = partners(CUBIC).flat_map(|b| (0..=b).map(move |a| (bending[a], bending[b], Some(last))));
-    [Term::Linear(last)].into_iter().chain(quadratic.chain(cubic).map(Term::Curved)).collect()
-}
-
-impl Features {
-    fn new(points: usize, dimensions: usize, bending: Vec<usize>) -> Self {
-        let room = 1 + (0..dimensions).map(|last| terms_ending_in(last, &bending).len()).sum::<usize>();
-        let mut features = Self {
-            terms: vec![Term::Constant],
-            values: Array2::ones((room, points)),
-            gram: Array2::zeros((room, room)),
-            residuals: vec![],
-            bending,
-        };
-        features.gram[[0, 0]] = points as f64;
-        features
-    }
-
-    fn add_residuals(&mut self, residuals: Array1<f64>) {
-        let start = self.terms.len();
-        self.terms.extend(terms_ending_in(self.residuals.len(), &self.bending));
-        self.residuals.push(residuals);
-        let end = self.terms.len();
-        for (term, mut values) in self.terms.iter().zip(self.values.outer_iter_mut()).skip(start) {
-            match term {
-                Term::Constant => {}
-                Term::Linear(i) => values.assign(&self.residuals[*i]),
-                Term::Curved(factors) => values
-                    .indexed_iter_mut()
-                    .for_each(|(point, value)| *value = product(factors, |i| self.residuals[i][point])),
-            }
-        }
-        let block = matmul(self.values.slice(s![start..end, ..]), self.values.slice(s![..end, ..]).t());
-        self.gram.slice_mut(s![start..end, ..end]).assign(&block);
-        self.gram.slice_mut(s![..end, start..end]).assign(&block.t());
-    }
-
-    /// Least squares on every linear term and on the curved ones that earn their place, by
-    /// Gram–Schmidt. Also returns the standardised residuals.
-    fn regress(&self, parameter: usize, target: ArrayView1<f64>, effective: f64) -> (Step, Array1<f64>) {
-        let (count, points) = (self.terms.len(), target.len() as f64);
-        let (values, mean) = (self.values.slice(s![..count, ..]), target.sum() / points);
-        let target = &target - mean;
-        // What remains of each term's overlap with the target, of its own norm, and of the target's.
-        let (mut overlaps, mut norms, mut left) =
-            (values.dot(&target), self.gram.diag().slice(s![..count]).to_owned(), target.dot(&target));
-        // Each chosen term, its orthonormal version's overlap with every term, and with the target.
-        let mut chosen: Vec<(usize, Array1<f64>, f64)> = Vec::new();
-        let mut required = (0..count).filter(|&term| !matches!(self.terms[term], Term::Curved(_)));
-        loop {
-            let is_new = |term: &usize| norms[*term] > 1e-9 * points;
-            let gain = |term: usize| overlaps[term].powi(2) / norms[term];
-            let worthwhile = |term: &usize| {
-                gain(*term) * effective > MIN_GAIN * left && (chosen.len() as f64) < 0.15 * effective
-            };
-            let best =
-                || (0..count).filter(is_new).max_by(|&a, &b| gain(a).total_cmp(&gain(b))).filter(worthwhile);
-            let Some(term) = required.find(is_new).or_else(best) else { break };
-            let mut direction = self.gram.slice(s![term, ..count]).to_owned();
-            chosen.iter().for_each(|(_, earlier, _)| direction.scaled_add(-earlier[term], earlier));
-            let (length, along) = (norms[term].sqrt(), overlaps[term] / norms[term].sqrt());
-            direction /= length;
-            overlaps.scaled_add(-along, &direction);
-            norms -= &direction.pow2();
-            left -= along * along;
-            chosen.push((term, direction, along));
-        }
-
-        let mut coefficients = Array1::<f64>::zeros(count);
-        for (term, direction, along) in chosen.iter().rev() {
-            coefficients[*term] = (along - direction.dot(&coefficients)) / direction[*term];
-        }
-        let mut residuals = target;
-        let mut step = Step {
-            parameter,
-            constant: mean,
-            linear: vec![0.0; self.residuals.len()],
-            curved: vec![],
-            scale: 0.0,
-        };
-        for &(term, ..) in &chosen {
-            residuals.scaled_add(-coefficients[term], &values.row(term));
-            match self.terms[term] {
-                Term::Constant => step.constant += coefficients[term],
-                Term::Linear(i) => step.linear[i] = coefficients[term],
-                Term::Curved(factors) => step.curved.push((coefficients[term], factors)),
-            }
-        }
-        step.scale = (residuals.dot(&residuals) / points).sqrt().max(SMALLEST_SCALE);
-        residuals /= step.scale;
-        (step, residuals)
-    }
 }
 
 #[cfg(test)]
