@@ -57,22 +57,31 @@ impl Cumulative {
         }
     }
 
+    /// The share below a redshift, once the distribution has moved.
     #[inline(always)]
-    fn below(&self, z: f64, Movement { shift, width }: Movement) -> f64 {
-        let position =
-            ((self.mean + (z - self.mean - shift) / width) / STEP).clamp(0.0, (self.shares.len() - 1) as f64);
-        let index = (position as usize).min(self.shares.len() - 2);
-        self.shares[index] + (position - index as f64) * (self.shares[index + 1] - self.shares[index])
+    fn moved(&self, Movement { shift, width }: Movement) -> impl Fn(f64) -> f64 {
+        let (slope, last) = (1.0 / (width * STEP), self.shares.len() - 1);
+        let offset = self.mean / STEP - (self.mean + shift) * slope;
+        #[inline(always)]
+        move |z| {
+            let position = (offset + slope * z).clamp(0.0, last as f64);
+            let index = (position as u32 as usize).min(last - 1);
+            self.shares[index]
+                + (position - index as u32 as f64) * (self.shares[index + 1] - self.shares[index])
+        }
     }
 }
+
+/// The intervals that a field reaches, and the share of its galaxies in each of their cells.
+type Profile = (Range<usize>, Vec<Cells>);
 
 struct Interval {
     edges: [f64; CELLS + 1],
     inverse_widths: Cells,
     inverse_z: Cells,
-    /// The first node of its stencil, and each node's cubic at the cells' centres.
+    /// The first node of its stencil, and the four nodes' cubics at each cell's centre.
     first: usize,
-    cubics: [Cells; 4],
+    cubics: [[f64; 4]; CELLS],
 }
 
 pub struct Mover {
@@ -84,10 +93,22 @@ pub struct Mover {
 }
 
 #[inline(always)]
-fn dot(a: &Cells, b: &Cells) -> f64 {
-    let products: Cells = std::array::from_fn(|i| a[i] * b[i]);
-    let halves: [f64; 4] = std::array::from_fn(|i| products[i] + products[i + 4]);
-    (halves[0] + halves[2]) + (halves[1] + halves[3])
+fn times(a: &Cells, b: &Cells) -> Cells {
+    let mut products = *a;
+    products.iter_mut().zip(b).for_each(|(product, b)| *product *= b);
+    products
+}
+
+impl Interval {
+    /// The integrals against each node's cubic, of something with these sums over the cells.
+    #[inline(always)]
+    fn stencil(&self, cells: &Cells) -> [f64; 4] {
+        let mut sums = [0.0; 4];
+        for (cell, cubics) in cells.iter().zip(&self.cubics) {
+            sums.iter_mut().zip(cubics).for_each(|(sum, cubic)| *sum += cell * cubic);
+        }
+        sums
+    }
 }
 
 impl Mover {
@@ -102,7 +123,7 @@ impl Mover {
                 inverse_widths: std::array::from_fn(|cell| 1.0 / (edges[cell + 1] - edges[cell])),
                 inverse_z: std::array::from_fn(|cell| 1.0 / sight.redshift_at(position(cell as f64 + 0.5))),
                 first: stencil(0).0,
-                cubics: std::array::from_fn(|node| std::array::from_fn(|cell| stencil(cell).1[node])),
+                cubics: std::array::from_fn(|cell| stencil(cell).1),
             }
         };
         let fields: Vec<Cumulative> =
@@ -115,18 +136,58 @@ impl Mover {
         mover
     }
 
-    /// The intervals that a field reaches, and the share of its galaxies in each of their cells.
     #[inline(always)]
-    fn shares(&self, field: &Cumulative, movement: Movement, norm: f64) -> (Range<usize>, Vec<Cells>) {
+    fn shares(&self, field: &Cumulative, movement: Movement, norm: f64) -> Profile {
         let [low, high] =
             field.support.map(|z| field.mean + movement.shift + (z - field.mean) * movement.width);
         let first = self.intervals.partition_point(|interval| interval.edges[CELLS] < low);
         let reach = first..self.intervals.partition_point(|interval| interval.edges[0] < high).max(first);
-        let shares = self.intervals[reach.clone()].iter().map(|interval| {
-            let below = interval.edges.map(|z| field.below(z, movement));
-            std::array::from_fn(|cell| (below[cell + 1] - below[cell]) * norm)
-        });
-        (reach, shares.collect())
+        let (below, mut shares) = (field.moved(movement), vec![[0.0; CELLS]; reach.len()]);
+        for (shares, interval) in shares.iter_mut().zip(&self.intervals[reach.clone()]) {
+            let mut before = below(interval.edges[0]);
+            for (share, &edge) in shares.iter_mut().zip(&interval.edges[1..]) {
+                let after = below(edge);
+                (*share, before) = ((after - before) * norm, after);
+            }
+        }
+        (reach, shares)
+    }
+
+    /// A field's own integrals. Those that cluster take the `biases` of each interval's cells, which stay in the profile.
+    #[inline(always)]
+    fn add_single(
+        &self,
+        weights: &mut Weights,
+        field: usize,
+        (reach, shares): &mut Profile,
+        biases: Option<&[Cells]>,
+    ) {
+        for (index, shares) in reach.clone().zip(shares) {
+            let interval = &self.intervals[index];
+            weights.add_sources(
+                field,
+                index,
+                shares.iter().sum(),
+                interval.stencil(&times(shares, &interval.inverse_z)),
+            );
+            if let Some(biases) = biases {
+                *shares = times(shares, &biases[index]);
+            }
+            weights.add_single(field, interval.first, interval.stencil(shares));
+        }
+    }
+
+    #[inline(always)]
+    fn add_double(&self, weights: &mut Weights, fields: [usize; 2], [a, b]: [&Profile; 2]) {
+        for index in a.0.start.max(b.0.start)..a.0.end.min(b.0.end) {
+            let (interval, both) =
+                (&self.intervals[index], times(&a.1[index - a.0.start], &b.1[index - b.0.start]));
+            weights.add_double(
+                fields,
+                interval.first,
+                interval.stencil(&times(&both, &interval.inverse_widths)),
+            );
+        }
     }
 
     pub fn weights(&self, movements: &[Movement], steps: Option<Steps>) -> Weights {
@@ -134,7 +195,7 @@ impl Mover {
             .fields
             .iter()
             .zip(movements)
-            .map(|(field, &movement)| 1.0 / (1.0 - field.below(0.0, movement)).max(NEGLIGIBLE))
+            .map(|(field, &movement)| 1.0 / (1.0 - field.moved(movement)(0.0)).max(NEGLIGIBLE))
             .collect();
         let step_of = |field: usize| {
             steps.as_ref().and_then(|steps| Some((steps, field.checked_sub(steps.first_field)?)))
@@ -152,44 +213,13 @@ impl Mover {
         dispatch(
             #[inline(always)]
             || {
-                let mut profiles: Vec<(Range<usize>, Vec<Cells>)> = Vec::new();
+                let mut profiles: Vec<Profile> = Vec::new();
                 for (field, cumulative) in self.fields.iter().enumerate() {
-                    let (reach, mut shares) = self.shares(cumulative, movements[field], norms[field]);
-                    for (index, shares) in reach.clone().zip(&mut shares) {
-                        let interval = &self.intervals[index];
-                        let over_z = std::array::from_fn(|cell| shares[cell] * interval.inverse_z[cell]);
-                        weights.add_sources(
-                            field,
-                            index,
-                            shares.iter().sum(),
-                            interval.cubics.each_ref().map(|cubic| dot(cubic, &over_z)),
-                        );
-                        if step_of(field).is_some() {
-                            *shares = std::array::from_fn(|cell| shares[cell] * biases[index][cell]);
-                        }
-                        weights.add_single(
-                            field,
-                            interval.first,
-                            interval.cubics.each_ref().map(|cubic| dot(cubic, shares)),
-                        );
-                    }
-                    profiles.push((reach, shares));
-                    let (reach, shares) = &profiles[field];
-                    for (other, (other_reach, other_shares)) in profiles.iter().enumerate() {
-                        for index in reach.start.max(other_reach.start)..reach.end.min(other_reach.end) {
-                            let (interval, a, b) = (
-                                &self.intervals[index],
-                                &shares[index - reach.start],
-                                &other_shares[index - other_reach.start],
-                            );
-                            let product =
-                                std::array::from_fn(|cell| a[cell] * b[cell] * interval.inverse_widths[cell]);
-                            weights.add_double(
-                                [field, other],
-                                interval.first,
-                                interval.cubics.each_ref().map(|cubic| dot(cubic, &product)),
-                            );
-                        }
+                    let mut profile = self.shares(cumulative, movements[field], norms[field]);
+                    self.add_single(&mut weights, field, &mut profile, step_of(field).map(|_| &biases[..]));
+                    profiles.push(profile);
+                    for (other, theirs) in profiles.iter().enumerate() {
+                        self.add_double(&mut weights, [field, other], [&profiles[field], theirs]);
                     }
                 }
             },

@@ -107,8 +107,12 @@ impl Projection {
         let rows = concatenate![Axis(0), response, -&response] * (terms.nrows() as f32 / count as f32).sqrt();
         // Noise alone gives singular values up to √entries + √terms.
         let chance = ((entries as f64).sqrt() + (terms.nrows() as f64).sqrt()) / (count as f64).sqrt();
-        let (axes, signal) = Self::fit(rows, &noise, Cut { min_signal: cut.min_signal.max(1.1 * chance), ..cut })
-    .map_err(|_| Error(format!("the mean of the data does not respond to the parameters; have the simulator return at most {MAX_UNCOMPRESSED} summary statistics, which are all kept")))?;
+        let unresponsive = format!(
+            "the mean of the data does not respond to the parameters; have the simulator return at most \
+             {MAX_UNCOMPRESSED} summary statistics, which are all kept"
+        );
+        let cut = Cut { min_signal: cut.min_signal.max(1.1 * chance), ..cut };
+        let (axes, signal) = Self::fit(rows, &noise, cut).map_err(|_| Error(unresponsive))?;
         Ok((Self { mean, ..axes }, signal))
     }
 

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use lssflow_inference::Error;
-use lssflow_inference::prior::PriorBox;
+use lssflow_inference::prior::{PriorBox, SumLimit};
 use lssflow_inference::sampling::mh::{self, Guess, Proposal};
 use lssflow_inference::sampling::{Evaluation, LogLikelihood, Posterior, Samples, nested};
 
@@ -163,6 +163,18 @@ fn an_unphysical_half_and_a_prior_wall_both_cut_the_posterior() {
     assert_moments(&finished.samples, &[half_normal; 2], 0.05);
     for found in [finished.evidence, finished.classic] {
         assert!((found.ln_evidence - (0.5 * PI / 72.0).ln()).abs() < 3.0 * found.error, "{found:?}");
+    }
+}
+
+#[test]
+fn both_evidences_are_under_the_prior_that_a_limit_on_a_sum_leaves() {
+    let sum_limit = Some(SumLimit { parameters: [0, 1], most: 0.0 });
+    let prior = PriorBox { sum_limit, ..cube(2, -6.0, 6.0) };
+    let likelihood =
+        |x: &[f64]| if prior.allows(x) { -0.5 * (x[0] * x[0] + x[1] * x[1]) } else { f64::NEG_INFINITY };
+    let finished = run_nested(likelihood, &prior, 800, 1).unwrap().finished.unwrap();
+    for found in [finished.evidence, finished.classic] {
+        assert!((found.ln_evidence - (PI / 72.0).ln()).abs() < 3.0 * found.error, "{found:?}");
     }
 }
 

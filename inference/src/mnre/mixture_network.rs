@@ -212,7 +212,7 @@ impl Model for MixtureNetwork {
         let (features, mut work) = (self.guess.features(data), Workspace::default());
         let outputs = self.forward(&self.network, features.view(), &mut work);
         let outputs = ArrayView2::from_shape((data.nrows(), self.outputs()), outputs).expect("whole rows");
-        concatenate![Axis(1), features.t(), outputs].as_standard_layout().into_owned().reversed_axes()
+        concatenate![Axis(1), features.t(), outputs].reversed_axes()
     }
 
     fn estimate(&self, quantity: usize, features: ArrayView2<f32>) -> Option<[f64; 2]> {
@@ -227,7 +227,7 @@ impl Model for MixtureNetwork {
         Box::new(self.mixture(
             &self.heads[head],
             features,
-            outputs.to_slice().expect("`observe` keeps columns whole"),
+            outputs.to_slice().expect("`Estimator::observe` keeps columns whole"),
         ))
     }
 }

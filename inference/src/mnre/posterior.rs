@@ -87,7 +87,9 @@ pub struct Posteriors<'a> {
 impl Estimator {
     /// `data` is [observation, component].
     pub fn observe(&self, data: ArrayView2<f32>) -> Posteriors<'_> {
-        Posteriors { estimator: self, features: self.model.observe(data) }
+        // Each observation's lie together.
+        let features = self.model.observe(data).t().as_standard_layout().into_owned().reversed_axes();
+        Posteriors { estimator: self, features }
     }
 }
 

@@ -29,7 +29,7 @@ const LOWEST_RATE_SHARE: f64 = 0.005;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Epoch {
-    /// The cross-entropy, averaged over heads.
+    /// Averaged over heads.
     pub training_loss: f64,
     pub validation_loss: f64,
     pub learning_rate: f64,

@@ -60,6 +60,14 @@ fn table<'a>(rows: impl IntoIterator<Item = &'a [f64]>) -> Array2<f64> {
         .expect("rows of one length")
 }
 
+/// On all threads, but with the error that one thread would meet first.
+fn in_order<T: Sync, R: Send, E: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R, E> + Send + Sync,
+) -> Result<Vec<R>, E> {
+    items.par_iter().map(work).collect::<Vec<_>>().into_iter().collect()
+}
+
 /// A likelihood under its prior.
 pub struct Posterior<'a, L> {
     pub likelihood: &'a L,
@@ -81,8 +89,7 @@ impl<L: LogLikelihood> Posterior<'_, L> {
 
     /// As [`Posterior::row`] at each of some points, on all threads.
     fn rows(&self, points: &[Vec<f64>]) -> Result<Vec<Option<Vec<f64>>>, L::Error> {
-        // Collected in two steps, so that the first error is the one reported.
-        points.par_iter().map(|point| self.row(point)).collect::<Vec<_>>().into_iter().collect()
+        in_order(points, |point| self.row(point))
     }
 }
 
@@ -113,7 +120,7 @@ impl<L: LogLikelihood> Executor for Posterior<'_, L> {
     }
 
     fn run<T: Task>(&self, tasks: &[T]) -> Result<Vec<Draws>, L::Error> {
-        tasks.par_iter().map(|task| task.run(self)).collect()
+        in_order(tasks, |task| task.run(self))
     }
 }
 

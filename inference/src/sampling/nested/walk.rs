@@ -1,11 +1,12 @@
 //! What takes over where no bound fits a contour: walks inside it, and a Student-t for the weights.
 
 use lssflow_numerics::random::Stream;
-use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::sampling::kernel::Kernel;
-use crate::sampling::{Draws, FIRST_PARAMETER, LN_LIKELIHOOD, LogLikelihood, Posterior, Task, WEIGHT};
+use crate::sampling::{
+    Draws, FIRST_PARAMETER, LN_LIKELIHOOD, LogLikelihood, Posterior, Task, WEIGHT, in_order,
+};
 
 /// A walk ends this far from its start, in summed squared jumps a parameter. Its correlation with the
 /// start is then exp(−half of this).
@@ -77,9 +78,8 @@ impl Walks<'_> {
 
 impl Task for Walks<'_> {
     fn run<L: LogLikelihood>(&self, posterior: &Posterior<L>) -> Result<Draws, L::Error> {
-        let walks: Vec<_> =
-            (0..self.starts.len()).into_par_iter().map(|place| self.walk(place, posterior)).collect();
-        let (rows, counts): (Vec<_>, Vec<_>) = walks.into_iter().collect::<Result<_, _>>()?;
+        let walks = in_order(&Vec::from_iter(0..self.starts.len()), |&place| self.walk(place, posterior))?;
+        let (rows, counts): (Vec<_>, Vec<_>) = walks.into_iter().unzip();
         let [calls, moves] = [0, 1].map(|i| counts.iter().map(|counts| counts[i]).sum::<usize>());
         Ok(Draws::new(&rows, calls, moves as f64))
     }

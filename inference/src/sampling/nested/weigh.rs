@@ -79,9 +79,10 @@ impl<E: Executor> Sampler<'_, E> {
             }
             effective = if squares > 0.0 { total.powi(2) / squares } else { 0.0 };
         }
+        // Volumes so far are shares of the whole box, of which the prior may leave out a corner.
+        let ln_evidence = classic.ln_evidence - self.executor.prior().allowed_share().ln();
         let evidence = Evidence {
-            ln_evidence: classic.ln_evidence
-                + (total / attempts / self.executor.prior().allowed_share()).ln(),
+            ln_evidence: ln_evidence + (total / attempts).ln(),
             error: (1.0 / effective - 1.0 / attempts).max(0.0).sqrt(),
         };
         rows.iter_mut().for_each(|row| row[WEIGHT] *= total / squares);
@@ -92,7 +93,7 @@ impl<E: Executor> Sampler<'_, E> {
             samples: Samples::from_unit_rows(rows.iter().map(Vec::as_slice), self.executor.prior()),
             effective_samples: effective,
             evidence,
-            classic,
+            classic: Evidence { ln_evidence, ..classic },
             dead: Samples::from_unit_rows(
                 self.dead.iter().map(|point| &point.row[..]),
                 self.executor.prior(),
