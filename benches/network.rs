@@ -1,5 +1,8 @@
 //! Our side of the `network` benchmarks: median seconds for each task on one thread, as JSON.
 
+#[path = "../src/allocator.rs"]
+mod allocator;
+
 use std::cell::RefCell;
 use std::time::Instant;
 

@@ -191,6 +191,7 @@ impl<T: Float> Small<'_, T> {
             (true, 3) if has_32_registers && rows == 10 => self.by_tiles::<S, 5, 3>(simd),
             (true, 3 | 5 | 6 | 9) if has_32_registers => self.by_tiles::<S, 6, 3>(simd),
             (true, 4..) if has_32_registers => self.by_tiles::<S, 6, 4>(simd),
+            (true, 2) if has_32_registers && rows.is_multiple_of(8) => self.by_tiles::<S, 8, 2>(simd),
             (true, 2..) => self.by_tiles::<S, 6, 2>(simd),
             (true, _) => self.by_tiles::<S, 8, 1>(simd),
         }

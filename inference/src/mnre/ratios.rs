@@ -35,11 +35,10 @@ impl Model for Ratios {
     fn descend(&mut self, examples: &mut [Examples], rates: Rates) -> f64 {
         let Self { summary, heads } = self;
         if summary.learner().is_none() {
-            // Under a fixed summary the heads are independent, so each takes all the batches in turn.
-            let losses = heads.par_iter_mut().map_init(Scratch::default, |work, head| {
-                weighted_sum(examples, |batch| head.train(&**summary, batch, rates, false, work).0)
+            // Under a fixed summary the heads are independent, so they need not keep in step.
+            return through_batches(heads, examples, |head, batch, work| {
+                head.train(&**summary, batch, rates, false, work).0
             });
-            return mean(losses.collect());
         }
         let mut total = 0.0;
         for Examples { data, batch } in examples {
@@ -71,12 +70,9 @@ impl Model for Ratios {
                 .par_iter_mut()
                 .for_each(|examples| examples.batch.features = summary.features(examples.data.view()));
         }
-        let losses = heads.par_iter().map_init(Scratch::default, |work, head| {
-            weighted_sum(examples, |batch| {
-                head.loss(&head.frame(&**summary, batch.features.view()), batch, work).0
-            })
-        });
-        mean(losses.collect())
+        through_batches(heads, examples, |head, batch, work| {
+            head.loss(&head.frame(&**summary, batch.features.view()), batch, work).0
+        })
     }
 
     fn weights_mut(&mut self) -> Box<dyn Iterator<Item = &mut f32> + '_> {
@@ -95,8 +91,24 @@ impl Model for Ratios {
     }
 }
 
-fn weighted_sum(examples: &[Examples], mut loss: impl FnMut(&Batch) -> f64) -> f64 {
-    examples.iter().map(|examples| loss(&examples.batch) * examples.data.nrows() as f64).sum()
+/// Takes each head through all the batches in turn. Returns the heads' mean loss, summed over rows.
+fn through_batches(
+    heads: &mut [Head],
+    examples: &[Examples],
+    loss: impl Fn(&mut Head, &Batch, &mut Scratch) -> f64 + Sync,
+) -> f64 {
+    // A few go together, so that they share a batch while it is in cache. That changes no bit.
+    let together = (heads.len() / (8 * rayon::current_num_threads())).max(1);
+    let sums = heads.par_chunks_mut(together).map_init(Scratch::default, |work, heads| {
+        let mut sums = vec![0.0; heads.len()];
+        for Examples { data, batch } in examples {
+            for (sum, head) in sums.iter_mut().zip(&mut *heads) {
+                *sum += loss(head, batch, work) * data.nrows() as f64;
+            }
+        }
+        sums
+    });
+    mean(sums.flatten_iter().collect())
 }
 
 fn mean(values: Vec<f64>) -> f64 {
@@ -155,10 +167,11 @@ impl Density for Observed<'_> {
 
     fn ln_at(&self, points: ArrayView2<f32>) -> Vec<f32> {
         thread_local!(static WORK: std::cell::RefCell<Scratch> = Default::default());
-        let blocks = points.axis_chunks_iter(Axis(1), 512);
-        WORK.with_borrow_mut(|work| {
-            blocks.flat_map(|block| self.head.ln_posterior(&self.frame, block, work)).collect()
-        })
+        let mut values = Vec::with_capacity(points.ncols());
+        for block in points.axis_chunks_iter(Axis(1), 512) {
+            values.append(&mut WORK.with_borrow_mut(|work| self.head.ln_posterior(&self.frame, block, work)));
+        }
+        values
     }
 
     fn span(&self) -> Span {
