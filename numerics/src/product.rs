@@ -5,8 +5,10 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Ix2, LinalgScalar, RawArrayView
 
 use crate::simd::*;
 
-/// The largest b whose panels stay in cache: its rows, and its entries.
-const SMALL: [usize; 2] = [512, 1 << 17];
+/// The largest b that stays in cache.
+const SMALL_BYTES: usize = 1 << 20;
+/// Past this many columns, a must be in rows too.
+const SHORT: usize = 512;
 const WIDEST_VECTOR_BYTES: usize = 64;
 
 /// What happens to each entry of a product before it is stored.
@@ -210,7 +212,11 @@ unsafe fn write<T: Float>(
     assert!(out.dim() == (rows, columns) && b.nrows() == inner, "matrix shapes do not match");
     let is_in_rows =
         b.strides()[1] == 1 && out.strides()[1] == 1 && columns * size_of::<T>() >= WIDEST_VECTOR_BYTES;
-    if is_in_rows && rows > 0 && inner <= SMALL[0] && b.len() <= SMALL[1] {
+    if is_in_rows
+        && rows > 0
+        && (inner <= SHORT || a.strides()[1] == 1)
+        && b.len() * size_of::<T>() <= SMALL_BYTES
+    {
         let mut small = Small { out, a: a.view(), b: b.view(), finish };
         return dispatch_lanes!(Level::new(), simd => small.multiply(simd));
     }
