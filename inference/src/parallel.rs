@@ -1,7 +1,7 @@
 //! Large matrix products on all threads.
 
 use lssflow_numerics::linalg::{matmul_into, solve_positive};
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use rayon::prelude::*;
 
 /// Fixed, so that the bits do not depend on the thread count.
@@ -12,6 +12,11 @@ pub fn matmul(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
     let blocks = out.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS).zip(a.axis_chunks_iter(Axis(0), BLOCK_ROWS));
     Vec::from_iter(blocks).into_par_iter().for_each(|(out, a)| matmul_into(out, a, b));
     out
+}
+
+/// a x
+pub fn dots(a: ArrayView2<f64>, x: ArrayView1<f64>) -> Array1<f64> {
+    Vec::from_iter(a.rows()).par_iter().with_min_len(32).map(|row| row.dot(&x)).collect::<Vec<_>>().into()
 }
 
 /// The lower triangle of a aᵀ. Some of the rest is left at zero.

@@ -1,9 +1,10 @@
 //! Fits one step of a map, choosing its curved terms greedily.
 
-use lssflow_numerics::linalg::matmul;
+use lssflow_numerics::simd::LANES;
 use ndarray::{Array1, Array2, ArrayView1, s};
 
-use super::{Factors, Step, product};
+use super::{Factors, REACH, Step};
+use crate::parallel::{self, matmul};
 
 /// How many of the first bending residuals may enter quadratic terms, and cubic ones.
 const QUADRATIC: usize = 16;
@@ -25,7 +26,8 @@ pub struct Features {
     /// [term, point] and [term, term], with room for all terms to come.
     values: Array2<f64>,
     gram: Array2<f64>,
-    residuals: Vec<Array1<f64>>,
+    /// The residuals so far, as curved terms see them.
+    clipped: Vec<Array1<f64>>,
     /// The steps whose residuals may enter curved terms.
     bending: Vec<usize>,
 }
@@ -46,7 +48,7 @@ impl Features {
             terms: vec![Term::Constant],
             values: Array2::ones((room, points)),
             gram: Array2::zeros((room, room)),
-            residuals: vec![],
+            clipped: vec![],
             bending,
         };
         features.gram[[0, 0]] = points as f64;
@@ -55,19 +57,23 @@ impl Features {
 
     pub fn add_residuals(&mut self, residuals: Array1<f64>) {
         let start = self.terms.len();
-        self.terms.extend(terms_ending_in(self.residuals.len(), &self.bending));
-        self.residuals.push(residuals);
+        self.terms.extend(terms_ending_in(self.clipped.len(), &self.bending));
+        self.clipped.push(residuals.clamp(-REACH, REACH));
         let end = self.terms.len();
         for (term, mut values) in self.terms.iter().zip(self.values.outer_iter_mut()).skip(start) {
-            match term {
+            match *term {
                 Term::Constant => {}
-                Term::Linear(i) => values.assign(&self.residuals[*i]),
-                Term::Curved(factors) => values
-                    .indexed_iter_mut()
-                    .for_each(|(point, value)| *value = product(factors, |i| self.residuals[i][point])),
+                Term::Linear(_) => values.assign(&residuals),
+                Term::Curved((a, b, c)) => {
+                    [a, b].into_iter().chain(c).for_each(|i| values *= &self.clipped[i])
+                }
             }
         }
-        let block = matmul(self.values.slice(s![start..end, ..]), self.values.slice(s![..end, ..]).t());
+        // Products are fastest with the right factor in rows, at least a vector long.
+        let first = start.min(end.saturating_sub(LANES));
+        let newest = self.values.slice(s![first..end, ..]).reversed_axes();
+        let block = matmul(self.values.slice(s![..end, ..]), newest.as_standard_layout().view());
+        let block = block.slice(s![.., start - first..]).reversed_axes();
         self.gram.slice_mut(s![start..end, ..end]).assign(&block);
         self.gram.slice_mut(s![..end, start..end]).assign(&block.t());
     }
@@ -78,8 +84,11 @@ impl Features {
         let (count, points) = (self.terms.len(), target.len() as f64);
         let values = self.values.slice(s![..count, ..]);
         // What remains of each term's overlap with the target, of its own norm, and of the target's.
-        let (mut overlaps, mut norms, mut left) =
-            (values.dot(target), self.gram.diag().slice(s![..count]).to_owned(), target.dot(target));
+        let (mut overlaps, mut norms, mut left) = (
+            parallel::dots(values, target.view()),
+            self.gram.diag().slice(s![..count]).to_owned(),
+            target.dot(target),
+        );
         // Each chosen term, its orthonormal version's overlap with every term, and with the target.
         let mut chosen: Vec<(usize, Array1<f64>, f64)> = Vec::new();
         let mut required = (0..count).filter(|&term| !matches!(self.terms[term], Term::Curved(_)));
@@ -118,7 +127,7 @@ impl Features {
         let mut step = Step {
             parameter,
             constant: mean,
-            linear: vec![0.0; self.residuals.len()],
+            linear: vec![0.0; self.clipped.len()],
             curved: vec![],
             scale: 0.0,
         };

@@ -140,12 +140,18 @@ pub fn ln_total_volume(regions: &[Region]) -> f64 {
 impl Cluster<'_> {
     /// Regions that together hold the live points: one for each mode or arc that pays its way.
     pub fn cover(&self) -> Option<Vec<Region>> {
-        Region::fit(self).map(|whole| self.refine(whole))
+        let (whole, halves) = rayon::join(|| Region::fit(self), || self.halves());
+        whole.map(|whole| self.refine(whole, halves))
     }
 
-    fn refine(&self, whole: Region) -> Vec<Region> {
+    /// Also their regions, if each has one.
+    fn halves(&self) -> (Vec<Self>, Option<Vec<Region>>) {
         let halves: Vec<Self> = self.split().into_iter().filter(|half| half.live > 0).collect();
-        let fitted: Option<Vec<Region>> = halves.par_iter().map(Region::fit).collect();
+        let fitted = halves.par_iter().map(Region::fit).collect();
+        (halves, fitted)
+    }
+
+    fn refine(&self, whole: Region, (halves, fitted): (Vec<Self>, Option<Vec<Region>>)) -> Vec<Region> {
         // Halving a field of modes gains nothing at first, so look on unless it clearly loses.
         let Some(fitted) = fitted.filter(|fitted| {
             halves.iter().all(|half| half.points.len() < self.points.len())
@@ -153,8 +159,11 @@ impl Cluster<'_> {
         }) else {
             return vec![whole];
         };
-        let pieces: Vec<Region> =
-            halves.par_iter().zip(fitted).flat_map_iter(|(half, region)| half.refine(region)).collect();
+        let pieces: Vec<Region> = halves
+            .par_iter()
+            .zip(fitted)
+            .flat_map_iter(|(half, region)| half.refine(region, half.halves()))
+            .collect();
         if ln_total_volume(&pieces) < whole.ln_volume + 0.7f64.ln() { pieces } else { vec![whole] }
     }
 

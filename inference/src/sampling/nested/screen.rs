@@ -2,6 +2,7 @@
 //! where the prior's walls cut a contour, which no simple shape then fits tightly.
 
 use ndarray::{Array1, Array2, Axis, aview1};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::parallel::least_squares;
@@ -29,9 +30,10 @@ impl Screen {
         if dead.len() < POINTS_PER_TERM * count {
             return None;
         }
-        let values =
-            Array2::from_shape_vec((dead.len(), count), dead.iter().flat_map(|(u, _)| terms(u)).collect())
-                .ok()?;
+        let mut values = Array2::zeros((dead.len(), count));
+        values.as_slice_mut()?.par_chunks_mut(count).zip(dead).for_each(|(row, (u, _))| {
+            terms(u).enumerate().for_each(|(i, term)| row[i] = term);
+        });
         let heights: Array1<f64> = dead.iter().map(|(_, height)| height - dead[0].1).collect();
         let coefficients =
             least_squares(values.t(), heights.insert_axis(Axis(1)).view())?.into_flat().to_vec();
