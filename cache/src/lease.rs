@@ -40,23 +40,13 @@ impl LeaseWaiter {
 
     /// `None` while a live holder has the lease. A dead holder is replaced.
     pub fn try_acquire(&mut self) -> Result<Option<Lease>> {
-        if self.is_held() {
+        if self.is_held()? {
             return Ok(None);
         }
         let file = match with_parent(&self.path, || {
             File::options().append(true).create_new(true).open(&self.path)
         }) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                // A holder that cannot be read could never be found dead.
-                return match fs::read(&self.path) {
-                    Err(error)
-                        if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::IsADirectory) =>
-                    {
-                        Err(io_error("read", &self.path)(error))
-                    }
-                    _ => Ok(None),
-                };
-            }
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
             other => Arc::new(other.map_err(io_error("create", &self.path))?),
         };
         let (sender, receiver) = mpsc::channel();
@@ -73,8 +63,15 @@ impl LeaseWaiter {
     }
 
     /// Clears away a dead holder.
-    pub(crate) fn is_held(&mut self) -> bool {
-        let Ok(bytes) = fs::read(&self.path) else { return false };
+    pub(crate) fn is_held(&mut self) -> Result<bool> {
+        let bytes = match fs::read(&self.path) {
+            Ok(bytes) => bytes,
+            // A holder that cannot be read could never be found dead.
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::IsADirectory) => {
+                return Err(io_error("read", &self.path)(error));
+            }
+            Err(_) => return Ok(false),
+        };
         let text = String::from_utf8_lossy(&bytes);
         if text != self.seen.0 {
             self.seen = (text.to_string(), Instant::now());
@@ -85,7 +82,7 @@ impl LeaseWaiter {
             // Losing this race to another waiter is harmless.
             fs::remove_file(&self.path).ok();
         }
-        !is_dead
+        Ok(!is_dead)
     }
 }
 

@@ -89,7 +89,7 @@ impl Store {
     /// Also waits for a clean-up that began without seeing it. `None` in a cache that cannot be written.
     fn open_journal(&self, project: &str, stop: &AtomicBool) -> Option<Lease> {
         let (journal, mut clean_up) = (self.create_journal(project), self.clean_up_lease());
-        while clean_up.is_held() && !stop.load(Ordering::Relaxed) {
+        while clean_up.is_held().unwrap_or(false) && !stop.load(Ordering::Relaxed) {
             std::thread::sleep(Duration::from_millis(20));
         }
         remove_litter(&self.root.join("tmp"));

@@ -29,6 +29,12 @@ pub struct Contents {
     pub dark_inertia: f64,
 }
 
+impl Contents {
+    pub fn new(matter: f64, dark_inertia: f64, total: f64) -> Self {
+        Self { matter: matter / total, dark_inertia: dark_inertia / total }
+    }
+}
+
 impl Densities {
     /// ρ + p of the dark energy.
     pub fn dark_inertia(&self) -> f64 {
@@ -36,7 +42,7 @@ impl Densities {
     }
 
     pub fn contents(&self) -> Contents {
-        Contents { matter: self.matter() / self.total(), dark_inertia: self.dark_inertia() / self.total() }
+        Contents::new(self.matter(), self.dark_inertia(), self.total())
     }
 
     pub fn matter(&self) -> f64 {

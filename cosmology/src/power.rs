@@ -30,8 +30,21 @@ pub struct PowerGrid {
     pub(crate) ln_k_weights: Vec<f64>,
     /// How many of the wavenumbers a solver supplies.
     solved: usize,
+    position: Position,
+}
+
+/// From x and ln x to a fractional index on the grid.
+#[derive(Clone, Copy, Debug)]
+struct Position {
     sampling: f64,
     first_coordinate: f64,
+}
+
+impl Position {
+    #[inline(always)]
+    fn of<X: Real>(self, x: X, ln_x: X) -> X {
+        coordinate(x, ln_x) * self.sampling - self.first_coordinate
+    }
 }
 
 /// The sound horizon at the drag epoch over 147 Mpc, roughly. No result depends on its accuracy.
@@ -66,8 +79,7 @@ impl PowerGrid {
                 .collect(),
             ln_scaled_k: ln_x,
             solved: nodes_to(precision.k_max),
-            sampling: precision.k_sampling,
-            first_coordinate,
+            position: Position { sampling: precision.k_sampling, first_coordinate },
         }
     }
 
@@ -165,12 +177,12 @@ impl<'a> LinearPower<'a> {
     /// Δ² on a mesh, where ln Δ² is the sum of `splines` with each row's `weights`.
     pub(crate) fn sample(&self, splines: &Array2<f64>, weights: ArrayView2<f64>, mesh: &Mesh) -> Array2<f64> {
         let (mut values, scale, ln_scale) = (mesh.zeros(), self.scale, self.scale.ln());
-        let &PowerGrid { sampling, first_coordinate, .. } = self.grid;
+        let position = self.grid.position;
         dispatch_lanes!(Level::new(), simd => mesh.update(
             simd,
             &mut values,
             #[inline(always)]
-            |Cell { k, ln_k, .. }, _| coordinate(k * scale, ln_k + ln_scale) * sampling - first_coordinate,
+            |Cell { k, ln_k, .. }, _| position.of(k * scale, ln_k + ln_scale),
         ));
         spline::blends_at(splines.view(), weights, &mut values);
         dispatch_lanes!(Level::new(), simd => for values in vectors_mut(&mut values) {
@@ -182,7 +194,7 @@ impl<'a> LinearPower<'a> {
     /// ln Δ² at each stored redshift.
     pub(crate) fn ln_variance(&self, k: f64) -> Array1<f64> {
         let (x, stored) = (k * self.scale, self.splines.nrows());
-        let position = coordinate(x, x.ln()) * self.grid.sampling - self.grid.first_coordinate;
+        let position = self.grid.position.of(x, x.ln());
         let mut values = Array2::from_elem((stored, LANES), position);
         spline::blends_at(self.splines.view(), Array2::eye(stored).view(), &mut values);
         values.column(0).to_owned()

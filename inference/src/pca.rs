@@ -43,7 +43,6 @@ impl Projection {
             row.zip_mut_with(&aview1(&white), |entry, &white| *entry = white as f32);
         });
         // The Gram matrix squares the condition number, so it is summed in f64.
-
         let mut gram = Array2::zeros((count, count));
         for block in data.axis_chunks_iter(Axis(1), BLOCK) {
             gram += &lower_gram(block.mapv(f64::from).view());

@@ -23,7 +23,7 @@ pub use weights::Weights;
 const CROWDING: f64 = 0.3;
 /// Of an n(z) of unit area. Sums skip the redshifts where it is less.
 const NEGLIGIBLE_DENSITY: f64 = 1e-12;
-/// The densities are near exponentials of ln(1 + z), so this many values give them all to 10⁻⁹.
+/// The densities are near exponentials of ln(1 + z), so this many values give them all.
 const COARSE_NODES: usize = 20;
 
 /// The background on the redshift nodes.
@@ -129,8 +129,7 @@ impl LineOfSight {
             .map(|&z| at(z))
             .map(|(d, ratio)| [d.total(), d.matter(), d.dark_inertia(), ratio]);
         let table = matmul(aview2(&Vec::from_iter(known)).t(), self.from_coarse.view());
-        let [total, matter, inertia, ratio] =
-            [0, 1, 2, 3].map(|row| table.row(row).to_slice().expect("standard layout"));
+        let [total, matter, inertia, ratio] = [0, 1, 2, 3].map(|index| row(&table, index));
         let hubble = |(total, z): (&f64, &f64)| total.sqrt() * (1.0 + z);
         let foreground = total[self.z.len()..].iter().zip(&self.foreground);
         let mut reached: f64 = foreground.map(|(total, (z, dz))| dz / hubble((total, z))).sum();
@@ -143,8 +142,7 @@ impl LineOfSight {
             reached += dot(weights, values);
             *distance = reached;
         }
-        let contents = (0..self.z.len())
-            .map(|i| Contents { matter: matter[i] / total[i], dark_inertia: inertia[i] / total[i] });
+        let contents = (0..self.z.len()).map(|i| Contents::new(matter[i], inertia[i], total[i]));
         Geometry {
             contents: contents.collect(),
             matter_ratio: ratio[..self.z.len()].to_vec(),

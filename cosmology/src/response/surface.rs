@@ -64,8 +64,8 @@ impl Surface<'_> {
 
     /// S on a mesh, if it reaches that far.
     pub fn on(&self, mesh: &Mesh) -> Result<Array2<f64>> {
-        let mut table = mesh.wavenumbers();
         self.check_reach(mesh.ranges())?;
+        let mut table = mesh.wavenumbers();
         self.look_up(mesh.z, &mut table);
         Ok(table)
     }

@@ -87,9 +87,15 @@ impl<L: LogLikelihood> Posterior<'_, L> {
         Ok(ln_likelihood.is_finite().then(|| [&[1.0, ln_likelihood], unit, &derived].concat()))
     }
 
-    /// As [`Posterior::row`] at each of some points, on all threads.
-    fn rows(&self, points: &[Vec<f64>]) -> Result<Vec<Option<Vec<f64>>>, L::Error> {
-        in_order(points, |point| self.row(point))
+    /// The rows of some draws, on all threads. Each has ln of the density that it was drawn from, and
+    /// gets ln (likelihood / density) as its weight. Those of zero likelihood are left out.
+    fn weighted_rows(&self, draws: &[(Vec<f64>, f64)]) -> Result<Vec<Vec<f64>>, L::Error> {
+        let rows = in_order(draws, |(point, ln_density)| {
+            let mut row = self.row(point)?;
+            row.iter_mut().for_each(|row| row[WEIGHT] = row[LN_LIKELIHOOD] - ln_density);
+            Ok::<_, L::Error>(row)
+        })?;
+        Ok(rows.into_iter().flatten().collect())
     }
 }
 

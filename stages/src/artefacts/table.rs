@@ -234,6 +234,7 @@ struct Project<'a> {
 }
 
 impl Project<'_> {
+    /// Not in a `OnceLock`: a failure to read must keep its type, for the engine to mend the damage.
     fn axes(&self, store: &Store) -> Result<Arc<PrincipalAxes>> {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         let axes = loaded.take().map_or_else(|| self.axes.load(store).map(Arc::new), Ok)?;

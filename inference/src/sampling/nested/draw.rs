@@ -58,7 +58,7 @@ impl Task for Draw<'_> {
         let (layers, mut stream) = (&self.density.layers, Stream::new(self.seed, "nested draws", self.index));
         let (mut u, mut x) =
             (vec![0.0; posterior.prior.bounds.len()], vec![0.0; posterior.prior.bounds.len()]);
-        let (mut points, mut heights, mut attempts) = (Vec::new(), Vec::new(), 0);
+        let (mut points, mut attempts) = (Vec::new(), 0);
         while points.len() < self.calls {
             attempts += 1;
             if attempts > MAX_ATTEMPTS_PER_CALL * (points.len() + 10) {
@@ -78,16 +78,13 @@ impl Task for Draw<'_> {
             if matches!(self.purpose, Purpose::Replace(_)) && stream.uniform() * height > 1.0 {
                 continue;
             }
-            points.push(x.clone());
-            heights.push(height);
+            points.push((x.clone(), height.ln()));
         }
-        let rows = posterior.rows(&points)?.into_iter().zip(heights).filter_map(|(row, height)| {
-            let mut row = row?;
-            row[WEIGHT] = row[LN_LIKELIHOOD] - height.ln() - self.density.ln_unit;
-            let is_too_low =
-                matches!(self.purpose, Purpose::Replace(Some(threshold)) if row[LN_LIKELIHOOD] <= threshold);
-            (!is_too_low).then_some(row)
-        });
-        Ok(Draws::new(&Vec::from_iter(rows), self.calls, attempts as f64))
+        let mut rows = posterior.weighted_rows(&points)?;
+        rows.iter_mut().for_each(|row| row[WEIGHT] -= self.density.ln_unit);
+        if let Purpose::Replace(Some(threshold)) = self.purpose {
+            rows.retain(|row| row[LN_LIKELIHOOD] > threshold);
+        }
+        Ok(Draws::new(&rows, self.calls, attempts as f64))
     }
 }

@@ -99,19 +99,13 @@ impl Task for Importance<'_> {
     fn run<L: LogLikelihood>(&self, posterior: &Posterior<L>) -> Result<Draws, L::Error> {
         let (map, mut stream) = (&self.kernel.map, Stream::new(self.seed, "nested weights", self.index));
         let (mut u, mut x) = (vec![0.0; map.dimensions()], vec![0.0; map.dimensions()]);
-        let (mut points, mut ln_densities) = (Vec::new(), Vec::new());
+        let mut points = Vec::new();
         for _ in 0..self.draws {
             let ln_density = self.kernel.draw(&mut u, &mut stream);
             if map.complete(0, &mut u, &mut x) {
-                points.push(x.clone());
-                ln_densities.push(ln_density);
+                points.push((x.clone(), ln_density));
             }
         }
-        let rows = posterior.rows(&points)?.into_iter().zip(ln_densities).filter_map(|(row, ln_density)| {
-            let mut row = row?;
-            row[WEIGHT] = row[LN_LIKELIHOOD] - ln_density;
-            Some(row)
-        });
-        Ok(Draws::new(&Vec::from_iter(rows), points.len(), self.draws as f64))
+        Ok(Draws::new(&posterior.weighted_rows(&points)?, points.len(), self.draws as f64))
     }
 }
